@@ -1,0 +1,11 @@
+//! `jev completions`.
+
+use super::Exit;
+
+/// Print shell completions
+#[derive(clap::Args)]
+pub(super) struct Args {}
+
+pub(super) fn run(_args: Args) -> anyhow::Result<Exit> {
+    anyhow::bail!("not built yet")
+}

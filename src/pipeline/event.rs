@@ -1,0 +1,128 @@
+//! What the stages report. An event of a step is reported once the step is committed.
+
+use std::sync::Arc;
+
+use super::{Millis, judge};
+use crate::trajectory::Trajectory;
+use crate::verdict::{ClosedBy, Outcome, Verdict};
+
+#[derive(Debug)]
+pub(crate) enum Event {
+    /// Intake read input records.
+    Read {
+        records: u64,
+        spans: u64,
+        bytes: u64,
+    },
+    /// Something got no verdict or was left out. `what` is `span`, `trace`, `feedback` or `record`.
+    Skipped {
+        what: &'static str,
+        reason: &'static str,
+        count: u64,
+    },
+    DeadLetter {
+        topic: String,
+        partition: i32,
+        offset: i64,
+        reason: &'static str,
+        message: String,
+    },
+    /// Retention removed records before a stage had read them.
+    OffsetsLost {
+        stage: &'static str,
+        topic: String,
+        partition: i32,
+        count: u64,
+    },
+    /// Bytes that a stage wrote to the log, before compression.
+    Written {
+        stage: &'static str,
+        bytes: u64,
+    },
+    Verdict(Box<VerdictEvent>),
+    FailureSample {
+        agent: Option<String>,
+        withdrawn: bool,
+    },
+    /// Feedback reached a run's verdict for the first time.
+    Feedback {
+        agent: Option<String>,
+        signal: crate::verdict::Signal,
+    },
+    CaseExpired,
+    /// How many offsets of a partition a stage has yet to read.
+    Lag {
+        stage: &'static str,
+        topic: String,
+        partition: i32,
+        records: i64,
+    },
+    /// The time up to which a stage has seen all input of a partition.
+    Watermark {
+        stage: &'static str,
+        topic: String,
+        partition: i32,
+        time: Millis,
+    },
+    /// The cases of one facts partition: those waiting for a first verdict, and all of them.
+    Cases {
+        partition: i32,
+        open: u64,
+        total: u64,
+    },
+    /// The replica no longer owns the partition, so its gauges must go.
+    Released {
+        stage: &'static str,
+        topic: String,
+        partition: i32,
+    },
+    Restored {
+        stage: &'static str,
+        partition: i32,
+        records: u64,
+        took_ms: Millis,
+    },
+    /// A stage failed, and will start again from its last commit.
+    StageFailed {
+        stage: &'static str,
+        error: String,
+    },
+    /// A stage can work, or cannot yet for the reason given, such as a restore.
+    Readiness {
+        stage: &'static str,
+        waiting_for: Option<String>,
+    },
+    /// Changed suites were loaded, or were refused and the old ones kept.
+    SuitesReloaded {
+        error: Option<String>,
+    },
+    SandboxRun {
+        result: &'static str,
+    },
+    Judge(judge::JudgeEvent),
+}
+
+/// A verdict was published, or became final without changing.
+#[derive(Debug)]
+pub(crate) struct VerdictEvent {
+    pub(crate) verdict: Verdict,
+    /// Not redacted.
+    pub(crate) run: Arc<Trajectory>,
+    /// False when only `settled` is news.
+    pub(crate) published: bool,
+    /// Set on a run's first verdict.
+    pub(crate) first: Option<FirstVerdict>,
+    /// True once for each run: when its judge has answered or been skipped.
+    pub(crate) settled: bool,
+    /// The outcome that the run was last counted under, when this revision has another.
+    pub(crate) changed_from: Option<Outcome>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct FirstVerdict {
+    pub(crate) closed_by: ClosedBy,
+    /// When intake read the run's last span.
+    pub(crate) last_span_at: Millis,
+    /// When the cases stage read the watermark that closed the trace.
+    pub(crate) closed_at: Millis,
+}

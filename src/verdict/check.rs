@@ -1,0 +1,82 @@
+//! The findings of the rules layer.
+
+use serde::{Deserialize, Serialize};
+
+/// The result of one rule on one run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Check {
+    pub name: String,
+    pub status: CheckStatus,
+    pub severity: Severity,
+    /// The first step that broke the rule.
+    pub step: Option<u32>,
+    pub span_id: Option<String>,
+    /// What went wrong, or why the check was skipped. Empty for a pass.
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actual: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum CheckStatus {
+    Pass,
+    Fail,
+    /// There was no evidence either way.
+    #[default]
+    Skipped,
+    /// The rule itself broke.
+    Error,
+}
+
+impl CheckStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "PASS",
+            Self::Fail => "FAIL",
+            Self::Skipped => "SKIPPED",
+            Self::Error => "ERROR",
+        }
+    }
+}
+
+/// What a failure does to the verdict. Ordered from the mildest.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Only reported.
+    Warn,
+    /// Costs points.
+    Soft,
+    /// Fails the run, whatever the judge says.
+    #[default]
+    Hard,
+}
+
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Warn => "warn",
+            Self::Soft => "soft",
+            Self::Hard => "hard",
+        }
+    }
+}
+
+/// One line of a run's reward account.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RewardEntry {
+    pub step: Option<u32>,
+    pub reason: String,
+    pub points: f64,
+}

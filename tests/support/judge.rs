@@ -1,0 +1,1 @@
+//! A scripted judge, served over real HTTP on loopback.
