@@ -1,23 +1,39 @@
 //! The HTTP servers: metrics and probes on one port; the receiver, guard, feedback and page on another.
 
+mod access;
+mod config;
 mod feedback;
+mod gate;
 mod guard;
 pub(crate) mod page;
+mod probes;
+mod receiver;
+mod refusal;
 
-use std::sync::Arc;
+use std::net::SocketAddr;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, ensure};
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
+use self::access::Access;
+pub(crate) use self::config::{HttpConfig, listen_host};
+use self::gate::Gate;
+pub(crate) use self::refusal::Refusal;
 use crate::config::Settings;
 use crate::evaluator::LiveEvaluator;
 use crate::log::Log;
 use crate::telemetry::Telemetry;
 
-/// The OTLP receiver, the guard, feedback and the page.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct HttpConfig {}
+/// Where OTLP/HTTP exporters send by default.
+const EMBEDDED_LISTEN: &str = "127.0.0.1:4318";
+const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 /// What the routes share. Cheap to clone.
 #[derive(Clone)]
@@ -32,21 +48,76 @@ pub(crate) struct Api {
 
 /// Binds the metrics port, or says why it cannot, and serves it on `runtime`.
 pub(crate) fn serve_metrics(
-    _settings: &Settings,
-    _telemetry: &Telemetry,
-    _runtime: &tokio::runtime::Handle,
+    settings: &Settings,
+    telemetry: &Telemetry,
+    runtime: &Handle,
 ) -> anyhow::Result<()> {
-    todo!()
+    let _inside = runtime.enter();
+    let (listener, address) = bind("metrics.listen", &settings.metrics.listen)?;
+    runtime.spawn(axum::serve(listener, probes::routes(telemetry.clone())).into_future());
+    tracing::info!(%address, "metrics listening");
+    Ok(())
 }
 
 /// Binds the API port if it is on, logs its address and serves it on `runtime`.
-pub(crate) fn serve_api(_api: Api, _runtime: &tokio::runtime::Handle) -> anyhow::Result<ApiServer> {
-    todo!()
+pub(crate) fn serve_api(api: Api, runtime: &Handle) -> anyhow::Result<ApiServer> {
+    let (stop, stop_requested) = oneshot::channel();
+    let (running, stopped) = mpsc::channel();
+    let Some(listen) = api.settings.http.listen.as_deref().or(api.embedded.then_some(EMBEDDED_LISTEN)) else {
+        return Ok(ApiServer { address: None, stop, stopped });
+    };
+    let token = api.settings.http.token()?;
+    let _inside = runtime.enter();
+    let (listener, address) = bind("http.listen", listen)?;
+    // `localhost` is only a name: what counts is where it led.
+    ensure!(token.is_some() || config::is_loopback(address.ip()), config::needs_token(listen));
+    let gate =
+        Gate { access: token.map_or(Access::Loopback, Access::Token), telemetry: api.telemetry.clone() };
+    let routes = receiver::routes(&api)
+        .merge(guard::routes(&api))
+        .merge(feedback::routes(&api))
+        .merge(page::routes(&api))
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "no such route"))
+        .layer(DefaultBodyLimit::max(body_limit(&api.settings)))
+        .layer(axum::middleware::from_fn_with_state(Arc::new(gate), gate::pass));
+    // An agent waits for the guard's answer, and the kernel would otherwise hold a small one back.
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let server = axum::serve(listener, routes).with_graceful_shutdown(async { drop(stop_requested.await) });
+    runtime.spawn(async move {
+        let _running = running;
+        server.await
+    });
+    tracing::info!(%address, "api listening");
+    Ok(ApiServer { address: Some(address), stop, stopped })
 }
 
-pub(crate) struct ApiServer {}
+/// Dropping it stops the API too, without waiting.
+pub(crate) struct ApiServer {
+    /// None when the API is off.
+    pub(crate) address: Option<SocketAddr>,
+    stop: oneshot::Sender<()>,
+    /// Disconnects when the last request has been answered.
+    stopped: mpsc::Receiver<()>,
+}
 
 impl ApiServer {
     /// Takes no more requests, and blocks a few seconds at most for those under way.
-    pub(crate) fn stop(self) {}
+    pub(crate) fn stop(self) {
+        drop(self.stop);
+        if self.stopped.recv_timeout(DRAIN_TIME) == Err(mpsc::RecvTimeoutError::Timeout) {
+            tracing::warn!("stopping with API requests unanswered");
+        }
+    }
+}
+
+fn body_limit(settings: &Settings) -> usize {
+    usize::try_from(settings.limits.record_size.as_u64()).unwrap_or(usize::MAX)
+}
+
+fn bind(key: &str, listen: &str) -> anyhow::Result<(TcpListener, SocketAddr)> {
+    let listener = std::net::TcpListener::bind(listen)
+        .with_context(|| format!("cannot listen on {listen}; free that port or change {key}"))?;
+    listener.set_nonblocking(true)?;
+    let address = listener.local_addr()?;
+    Ok((TcpListener::from_std(listener)?, address))
 }

@@ -1,0 +1,88 @@
+//! The `http` settings.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The OTLP receiver, the guard, feedback and the page.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct HttpConfig {
+    /// The address, such as `127.0.0.1:4318`. Without one the API is off, unless Jev runs with `--embedded`.
+    /// Any address beyond loopback needs a token. Port 0 picks a free port.
+    pub(crate) listen: Option<String>,
+    /// The environment variable that holds the bearer token.
+    token_env: Option<String>,
+    /// The file that holds the bearer token.
+    token_file: Option<PathBuf>,
+}
+
+impl HttpConfig {
+    pub(crate) fn validate(&mut self, base: &Path) -> anyhow::Result<()> {
+        ensure!(
+            self.token_env.is_none() || self.token_file.is_none(),
+            "set http.token_env or http.token_file, not both"
+        );
+        self.token_file = self.token_file.take().map(|path| base.join(path));
+        if let Some(listen) = &self.listen {
+            let host = listen_host("http.listen", listen)?;
+            let loopback = host == "localhost" || host.parse().is_ok_and(is_loopback);
+            ensure!(loopback || self.token_env.is_some() || self.token_file.is_some(), needs_token(listen));
+        }
+        Ok(())
+    }
+
+    /// Reads the token from where it is kept.
+    pub(super) fn token(&self) -> anyhow::Result<Option<String>> {
+        let (key, text) = match (&self.token_env, &self.token_file) {
+            (Some(variable), _) => match std::env::var(variable) {
+                Ok(text) => ("http.token_env", text),
+                Err(_) => bail!("http.token_env: the environment variable {variable} is not set"),
+            },
+            (None, Some(path)) => {
+                let read = std::fs::File::open(path).and_then(|file| {
+                    std::io::read_to_string(
+                        encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file),
+                    )
+                });
+                (
+                    "http.token_file",
+                    read.with_context(|| format!("http.token_file: cannot read {}", path.display()))?,
+                )
+            }
+            (None, None) => return Ok(None),
+        };
+        let token = text.trim();
+        ensure!(!token.is_empty(), "{key}: the token is empty; `openssl rand -hex 32` makes one");
+        ensure!(
+            token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "{key}: the token must be one word of ASCII, or no client can send it"
+        );
+        Ok(Some(token.to_owned()))
+    }
+}
+
+pub(super) fn is_loopback(address: IpAddr) -> bool {
+    address.to_canonical().is_loopback()
+}
+
+pub(super) fn needs_token(listen: &str) -> String {
+    format!(
+        "http.listen is {listen}, which other machines can reach, so the API needs a bearer token: \
+         set http.token_env or http.token_file, or listen on 127.0.0.1"
+    )
+}
+
+/// The host of a `host:port` setting.
+pub(crate) fn listen_host(key: &str, listen: &str) -> anyhow::Result<String> {
+    if let Ok(address) = listen.parse::<SocketAddr>() {
+        return Ok(address.ip().to_string());
+    }
+    match listen.split_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(host.to_owned()),
+        _ => bail!("{key} must be a host and a port, such as 127.0.0.1:9000, but is {listen:?}"),
+    }
+}

@@ -1,0 +1,52 @@
+//! What every API request passes through: the access check, common headers and metrics.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::access::Access;
+use super::receiver::Encoding;
+use crate::telemetry::Telemetry;
+
+pub(super) struct Gate {
+    pub(super) access: Access,
+    pub(super) telemetry: Telemetry,
+}
+
+pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+    let started = Instant::now();
+    let route = match request.uri().path() {
+        "/v1/traces" => "traces",
+        "/v1/logs" => "logs",
+        "/v1/check" => "check",
+        "/v1/feedback" => "feedback",
+        _ => "page",
+    };
+    let challenge = if request.method().is_safe() { r#"Basic realm="Jev""# } else { r#"Bearer realm="Jev""# };
+    let mut response = match (gate.access.check(request.method(), request.headers()), route) {
+        (Ok(()), _) => next.run(request).await,
+        (Err(refusal), "traces" | "logs") => {
+            Encoding::of(request.headers()).unwrap_or_default().refuse(refusal)
+        }
+        (Err(refusal), _) => refusal.into_response(),
+    };
+    let status = response.status();
+    let headers = response.headers_mut();
+    if status == StatusCode::UNAUTHORIZED {
+        headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+    }
+    for (name, value) in [
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::X_FRAME_OPTIONS, "DENY"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        headers.entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    gate.telemetry.request_answered(route, status.as_str(), started.elapsed());
+    response
+}

@@ -1,0 +1,79 @@
+//! Reads request bodies within one memory budget for all connections.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::http::StatusCode;
+use bytes::Bytes;
+use bytesize::ByteSize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::http::Refusal;
+
+/// A client that stalls must not keep its share of the budget.
+const READ_TIME: Duration = Duration::from_secs(30);
+
+pub(super) struct Bodies {
+    /// A permit a byte.
+    room: std::sync::Arc<Semaphore>,
+    limit: usize,
+}
+
+/// A body and its share of the budget, which is given back on drop.
+pub(super) struct Held {
+    pub(super) bytes: Bytes,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl Bodies {
+    pub(super) fn new(limit: usize, budget: usize) -> Self {
+        Self { room: Semaphore::new(budget.max(limit).min(Semaphore::MAX_PERMITS)).into(), limit }
+    }
+
+    pub(super) async fn read(&self, body: Body) -> Result<Held, Refusal> {
+        let read = tokio::time::timeout(READ_TIME, self.collect(body)).await;
+        read.unwrap_or_else(|_| Err(Refusal::try_again("the body took too long to arrive")))
+    }
+
+    async fn collect(&self, mut body: Body) -> Result<Held, Refusal> {
+        if body.size_hint().lower() > self.limit as u64 {
+            return Err(self.too_large());
+        }
+        let (mut bytes, mut length) = (Vec::new(), 0);
+        let mut room = self.take(0);
+        while let Some(frame) = std::future::poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await
+        {
+            let frame = frame.map_err(|error| {
+                Refusal::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
+            })?;
+            let Ok(chunk) = frame.into_data() else { continue };
+            length += chunk.len();
+            if length > self.limit {
+                return Err(self.too_large());
+            }
+            match (&mut room, self.take(chunk.len())) {
+                (Some(room), Some(more)) => {
+                    room.merge(more);
+                    bytes.extend_from_slice(&chunk);
+                }
+                // The rest is read and thrown away: a client that is cut off never sees that it should retry.
+                _ => (room, bytes) = (None, Vec::new()),
+            }
+        }
+        if room.is_none() {
+            return Err(Refusal::try_again("too many requests are under way"));
+        }
+        Ok(Held { bytes: bytes.into_boxed_slice().into(), _room: room })
+    }
+
+    fn take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
+    }
+
+    fn too_large(&self) -> Refusal {
+        let limit = ByteSize::b(self.limit as u64);
+        let message = format!("the body is over {limit}; send smaller batches or raise limits.record_size");
+        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    }
+}

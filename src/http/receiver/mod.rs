@@ -1,0 +1,120 @@
+//! The OTLP/HTTP receiver. It answers 200 only once the log has the whole request.
+
+mod body;
+mod encoding;
+mod split;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::Response;
+use axum::routing::post;
+use bytes::Bytes;
+use tokio::sync::Semaphore;
+
+use self::body::Bodies;
+pub(super) use self::encoding::Encoding;
+use super::{Api, Refusal};
+use crate::log::{LogError, Message};
+use crate::otlp::Signal;
+use crate::telemetry::Throttle;
+
+/// Half of what a Kafka topic takes by default. An SDK's batch is often several times that.
+const RECORD_SIZE: usize = 512 * 1024;
+/// How many requests may be unpacked in memory at once.
+const WRITERS: usize = 4;
+
+struct Receiver {
+    api: Api,
+    bodies: Bodies,
+    writers: Arc<Semaphore>,
+    warnings: Throttle,
+}
+
+pub(super) fn routes(api: &Api) -> Router {
+    let receiver = Receiver {
+        api: api.clone(),
+        bodies: Bodies::new(super::body_limit(&api.settings), api.settings.memory.share(8)),
+        writers: Semaphore::new(WRITERS).into(),
+        warnings: Throttle::default(),
+    };
+    Router::new()
+        .route(
+            "/v1/traces",
+            post(async |State(receiver), request| answer(receiver, Signal::Traces, request).await),
+        )
+        .route(
+            "/v1/logs",
+            post(async |State(receiver), request| answer(receiver, Signal::Logs, request).await),
+        )
+        .with_state(Arc::new(receiver))
+}
+
+async fn answer(receiver: Arc<Receiver>, signal: Signal, request: Request) -> Response {
+    let encoding = Encoding::of(request.headers()).unwrap_or_default();
+    match receive(Arc::clone(&receiver), signal, request).await {
+        Ok(()) => encoding.accept(),
+        Err(refusal) => {
+            // Many exporters show their user nothing of an answer.
+            if receiver.warnings.allows() {
+                tracing::warn!(
+                    status = refusal.status.as_u16(),
+                    error = refusal.message,
+                    "OTLP request refused"
+                );
+            }
+            encoding.refuse(refusal)
+        }
+    }
+}
+
+async fn receive(receiver: Arc<Receiver>, signal: Signal, request: Request) -> Result<(), Refusal> {
+    let (head, body) = request.into_parts();
+    let body = receiver.bodies.read(body).await?;
+    check_media_type(&head.headers)?;
+    let turn = Arc::clone(&receiver.writers).acquire_owned().await;
+    let write = move || {
+        // The whole of `body` moves here, so that its share of the budget is held until the write ends.
+        let (body, _turn) = (body, turn);
+        append(&receiver.api, signal, body.bytes.clone())
+    };
+    let written = tokio::task::spawn_blocking(write).await;
+    written.unwrap_or_else(|_| Err(Refusal::try_again("the request was interrupted")))
+}
+
+fn check_media_type(headers: &HeaderMap) -> Result<(), Refusal> {
+    let unsupported = |advice| Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, advice));
+    if Encoding::of(headers).is_none() {
+        return unsupported("Content-Type must be application/x-protobuf or application/json");
+    }
+    let compression =
+        headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
+    match compression.as_deref() {
+        None | Some(b"gzip" | b"identity" | b"") => Ok(()),
+        Some(_) => unsupported("Content-Encoding must be gzip or absent"),
+    }
+}
+
+fn append(api: &Api, signal: Signal, body: Bytes) -> Result<(), Refusal> {
+    let topics = &api.settings.topics;
+    let topic = match signal {
+        Signal::Traces => &topics.input,
+        Signal::Logs => topics.logs.as_ref().ok_or_else(|| {
+            Refusal::new(StatusCode::NOT_FOUND, "Jev takes no logs until topics.logs names a topic for them")
+        })?,
+    };
+    let records = records(api, signal, body)?;
+    let messages = records.into_iter().map(|record| Message::new(topic, None, record)).collect();
+    api.log.append(messages).map_err(|error| match error {
+        LogError::Rejected(reason) => {
+            Refusal::new(StatusCode::BAD_REQUEST, format!("{topic} refused it: {reason}"))
+        }
+        retryable => retryable.into(),
+    })
+}
+
+fn records(_api: &Api, _signal: Signal, body: Bytes) -> Result<Vec<Bytes>, Refusal> {
+    Ok(split::split(body.clone(), RECORD_SIZE).unwrap_or_else(|_| vec![body]))
+}
