@@ -1,61 +1,46 @@
 //! The second layer: a model's opinion of a run.
 
-use std::time::Duration;
+mod call;
+mod client;
+mod config;
+mod hours;
+mod markdown;
+mod prompt;
+mod provider;
+mod reply;
+mod request;
+mod rubric;
+mod tokens;
+mod transcript;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub(crate) use call::{Call, CallResult, Usage};
+pub(crate) use config::JudgeConfig;
+pub(crate) use request::{Opinion, Request};
 
-use crate::rules::RuleReport;
-use crate::trajectory::Trajectory;
 use crate::verdict::JudgeReport;
+use prompt::Prompt;
 
-/// The LLM judge. It is off until it has a model.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct JudgeConfig {
-    pub(crate) fallback_score: Option<f64>,
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "String")]
-    pub(crate) max_wait: Duration,
-    pub(crate) redact: bool,
+/// Something that the judge can be asked.
+pub(crate) trait Question {
+    type Answer;
+
+    fn prompt(&self, config: &JudgeConfig) -> Prompt;
+
+    /// The error says what is wrong with the reply, without quoting it.
+    fn read(&self, config: &JudgeConfig, text: &str) -> Result<Self::Answer, String>;
+
+    /// Makes the prompt fit a smaller context.
+    fn halve(&mut self);
 }
 
-impl JudgeConfig {
-    pub(crate) fn enabled(&self) -> bool {
-        false
-    }
-
-    /// Finds what is wrong without touching the network, and resolves paths against `base`.
-    pub(crate) fn validate(&mut self, _base: &std::path::Path) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    /// Whether the run is in the sample, by a hash of its trace id.
-    pub(crate) fn samples(&self, _trace_id: &str) -> bool {
-        todo!()
-    }
-}
-
-/// A run as the judge will see it, cut to the token budget.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Request {
-    pub(crate) trace_id: String,
-    /// A stable hash of what the judge is shown. Feedback has no part in it.
-    pub(crate) content_hash: u64,
-}
-
-impl Request {
-    /// `run` is already redacted, if the configuration asks for that.
-    pub(crate) fn new(_config: &JudgeConfig, _run: &Trajectory, _rules: &RuleReport) -> Self {
-        todo!()
-    }
-}
-
-/// The judge's answer to one request.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Opinion {
-    pub(crate) content_hash: u64,
-    pub(crate) report: JudgeReport,
+/// How a question ended.
+#[derive(Debug)]
+pub(crate) struct Answered<A> {
+    pub(crate) answer: Result<A, String>,
+    /// The model as the server names it, which may be more exact than the configuration.
+    model: Option<String>,
+    /// Of all tries together.
+    usage: Option<Usage>,
 }
 
 /// Asks the judge outside the service, at the configured pace.

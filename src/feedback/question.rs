@@ -1,0 +1,49 @@
+//! Whether two questions ask the same thing, going by their words.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::is_unspaced;
+
+#[rustfmt::skip]
+const STOP_WORDS: &[&str] = &[
+    "a", "an", "the", "i", "me", "my", "we", "you", "your", "it", "is", "are", "was", "be", "do", "does", "did", "can",
+    "could", "would", "will", "to", "of", "in", "on", "at", "for", "and", "or", "what", "how", "please", "s", "that",
+    "this", "hi", "hello", "again",
+];
+
+const MOST_WORDS: usize = 32;
+const MOST_CHARS: usize = 4000;
+
+/// The lowest hashes of a question's words, in order: a sample that two similar texts share.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Question(Vec<u32>);
+
+impl Question {
+    pub(super) fn of(text: &str) -> Self {
+        let letters: Vec<char> = text.chars().take(MOST_CHARS).flat_map(char::to_lowercase).collect();
+        let kind = |letter: &char| (letter.is_alphanumeric(), is_unspaced(*letter));
+        let mut words: Vec<String> = Vec::new();
+        for run in letters.chunk_by(|left, right| kind(left) == kind(right)) {
+            match kind(&run[0]) {
+                // Most Chinese words have two characters.
+                (true, true) => words.extend(run.windows(run.len().min(2)).map(String::from_iter)),
+                (true, false) => words.push(String::from_iter(run)),
+                (false, _) => {}
+            }
+        }
+        words.retain(|word| !STOP_WORDS.contains(&word.as_str()));
+        let mut hashes: Vec<u32> = words.iter().map(|word| xxh3_64(word.as_bytes()) as u32).collect();
+        hashes.sort_unstable();
+        hashes.dedup();
+        hashes.truncate(MOST_WORDS);
+        Self(hashes)
+    }
+
+    /// The Dice coefficient, from 0 to 1.
+    pub(super) fn similarity(&self, other: &Self) -> f64 {
+        let shared = self.0.iter().filter(|hash| other.0.binary_search(hash).is_ok()).count();
+        2.0 * shared as f64 / (self.0.len() + other.0.len()).max(1) as f64
+    }
+}

@@ -1,0 +1,110 @@
+//! One call to the judge, and what can come of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::prompt::Prompt;
+
+/// Leave to make one call. Times are milliseconds since the Unix epoch.
+#[derive(Debug, Clone)]
+pub(crate) struct Call {
+    pub(super) ticket: u64,
+    pub(crate) not_before: i64,
+    pub(super) prompt: Arc<Prompt>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct CallResult {
+    pub(super) ticket: u64,
+    pub(crate) started_at: i64,
+    pub(crate) took: Duration,
+    pub(super) outcome: Result<Reply, Fault>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Reply {
+    pub(super) text: String,
+    pub(super) ending: Ending,
+    pub(super) usage: Option<Usage>,
+    pub(super) model: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    Complete,
+    /// The reply ran into the token limit.
+    Cut,
+    Refused,
+}
+
+/// Tokens, as the server counted them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    pub(crate) input: u64,
+    pub(crate) output: u64,
+}
+
+impl Usage {
+    /// A server that reports no input tokens has not counted.
+    pub(super) fn of(input: &Value, output: &Value) -> Option<Self> {
+        let count = |value: &Value| u32::try_from(value.as_u64()?).ok().map(u64::from);
+        Some(Self { input: count(input).filter(|tokens| *tokens > 0)?, output: count(output)? })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Fault {
+    pub(super) kind: FaultKind,
+    pub(super) message: String,
+    pub(super) retry_after: Option<Duration>,
+}
+
+impl Fault {
+    pub(super) fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum FaultKind {
+    RateLimited,
+    QuotaExhausted,
+    /// A wrong key, model or URL.
+    Misconfigured,
+    Unreachable,
+    /// The server says that it cannot serve now, which is seldom the fault of one run.
+    Overloaded,
+    /// An outage, or a run that breaks the server: only other calls can tell.
+    ServerError,
+    /// Likewise, but the server may have done the work and charged for it.
+    Timeout,
+    PromptTooLong,
+    /// The server turned down an optional parameter, which later calls leave out.
+    ParameterRefused,
+    /// The server will not take this run.
+    Rejected,
+}
+
+impl FaultKind {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::RateLimited => "rate_limited",
+            Self::QuotaExhausted => "quota_exhausted",
+            Self::Misconfigured => "misconfigured",
+            Self::Unreachable => "unreachable",
+            Self::Overloaded => "overloaded",
+            Self::ServerError => "server_error",
+            Self::Timeout => "timeout",
+            Self::PromptTooLong => "prompt_too_long",
+            Self::ParameterRefused => "parameter_refused",
+            Self::Rejected => "rejected",
+        }
+    }
+
+    /// Whether the run that was asked about could be the cause.
+    pub(super) fn may_be_the_run(self) -> bool {
+        matches!(self, Self::Overloaded | Self::ServerError | Self::Timeout)
+    }
+}

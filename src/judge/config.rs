@@ -1,0 +1,218 @@
+//! The `judge` section of the configuration.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::hours::Hours;
+use super::prompt;
+use super::provider::ProviderName;
+use super::rubric::Rubric;
+
+/// The LLM judge. It is off until it has a `base_url` and a `model`.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct JudgeConfig {
+    /// The API that the server speaks.
+    pub(crate) provider: ProviderName,
+    /// The root of the API, such as `http://localhost:8000/v1`.
+    pub(crate) base_url: Option<String>,
+    /// The model, or at Azure the deployment.
+    pub(crate) model: Option<String>,
+    /// The environment variable that holds the API key.
+    pub(crate) api_key_env: Option<String>,
+    /// A file that holds the API key. It is read for each call, so the key can be rotated.
+    pub(crate) api_key_file: Option<PathBuf>,
+    /// The most calls in any minute, retries included, for all replicas together.
+    pub(crate) requests_per_minute: u32,
+    /// The most tokens in any minute. A call counts as its prompt plus `max_output_tokens`.
+    pub(crate) tokens_per_minute: Option<u64>,
+    /// The most tokens in a calendar day of `time_zone`. Work over budget waits for the next day.
+    pub(crate) daily_tokens: Option<u64>,
+    /// The most calls under way at once.
+    pub(crate) concurrency: usize,
+    /// The times of day when the service may call, such as `22:00-06:00`. By default, always.
+    pub(crate) windows: Vec<String>,
+    /// The IANA time zone of `windows` and `daily_tokens`.
+    pub(crate) time_zone: String,
+    /// The share of runs to judge, from 0 to 1, picked by a hash of the trace id.
+    pub(crate) sample_rate: f64,
+    /// How long a run may wait for the judge before it settles as `error`. At most 5 days.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub(crate) max_wait: Duration,
+    /// How long one call may take.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub(crate) timeout: Duration,
+    /// How often to try a run that a working judge fails on. Tries during an outage do not count.
+    pub(crate) max_attempts: u32,
+    /// The size that a prompt is cut to.
+    pub(crate) max_input_tokens: u64,
+    /// The longest reply. A reasoning model's thinking counts too.
+    pub(crate) max_output_tokens: u64,
+    /// Whether runs are redacted before they go to the judge.
+    pub(crate) redact: bool,
+    /// The judge score of a run that the judge could not score, flagged as a fallback. By default it has none.
+    pub(crate) fallback_score: Option<f64>,
+    pub(crate) rubric: Rubric,
+    pub(crate) calibration: CalibrationConfig,
+}
+
+/// Regular tests of the judge against runs with known scores.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct CalibrationConfig {
+    /// JSON Lines of runs with reference scores or verdicts. Without it the service does not calibrate.
+    pub(crate) golden_set: Option<PathBuf>,
+    /// How often the service scores the golden set.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub(crate) every: Duration,
+    /// The mean absolute error, in points of 100, above which the judge has drifted.
+    pub(crate) max_deviation: f64,
+}
+
+impl Default for JudgeConfig {
+    fn default() -> Self {
+        Self {
+            provider: ProviderName::default(),
+            base_url: None,
+            model: None,
+            api_key_env: None,
+            api_key_file: None,
+            requests_per_minute: 60,
+            tokens_per_minute: None,
+            daily_tokens: None,
+            concurrency: 32,
+            windows: Vec::new(),
+            time_zone: "UTC".to_owned(),
+            sample_rate: 1.0,
+            max_wait: Duration::from_hours(3 * 24),
+            timeout: Duration::from_mins(2),
+            max_attempts: 3,
+            max_input_tokens: 8000,
+            max_output_tokens: 1000,
+            redact: true,
+            fallback_score: None,
+            rubric: Rubric::default(),
+            calibration: CalibrationConfig::default(),
+        }
+    }
+}
+
+impl Default for CalibrationConfig {
+    fn default() -> Self {
+        Self { golden_set: None, every: Duration::from_hours(7 * 24), max_deviation: 5.0 }
+    }
+}
+
+impl JudgeConfig {
+    pub(crate) fn enabled(&self) -> bool {
+        self.model.is_some()
+    }
+
+    pub(crate) fn model(&self) -> &str {
+        self.model.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the run is in the sample, by a hash of its trace id.
+    pub(crate) fn samples(&self, trace_id: &str) -> bool {
+        let place = (xxh3_64(trace_id.as_bytes()) >> 11) as f64 / (1_u64 << 53) as f64;
+        place < self.sample_rate
+    }
+
+    /// Finds what is wrong without touching the network, and resolves paths against `base`.
+    pub(crate) fn validate(&mut self, base: &Path) -> anyhow::Result<()> {
+        for path in [&mut self.api_key_file, &mut self.calibration.golden_set].into_iter().flatten() {
+            *path = base.join(&*path);
+        }
+        self.validate_server()?;
+        self.rubric.validate()?;
+        self.validate_limits()?;
+        Hours::new(self)?;
+        ensure!((0.0..=1.0).contains(&self.sample_rate), "judge.sample_rate must be from 0 to 1");
+        let on_scale = |score: f64| (0.0..=100.0).contains(&score);
+        ensure!(self.fallback_score.is_none_or(on_scale), "judge.fallback_score must be from 0 to 100");
+        let CalibrationConfig { every, max_deviation, .. } = self.calibration;
+        ensure!(on_scale(max_deviation), "judge.calibration.max_deviation must be from 0 to 100");
+        ensure!(every >= Duration::from_secs(1), "judge.calibration.every must be 1s or more");
+        Ok(())
+    }
+
+    fn validate_server(&self) -> anyhow::Result<()> {
+        if self.enabled() || self.base_url.is_some() {
+            self.url()?;
+            ensure!(!self.model().trim().is_empty(), "judge.model is missing: name the model to ask");
+        }
+        ensure!(
+            self.api_key_env.is_none() || self.api_key_file.is_none(),
+            "judge.api_key_env and judge.api_key_file are both set: keep one"
+        );
+        // The value is not shown, since it may be a key pasted in the wrong place.
+        let is_name =
+            |name: &String| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        ensure!(
+            self.api_key_env.as_ref().is_none_or(is_name),
+            "judge.api_key_env must be the name of an environment variable, not the key itself"
+        );
+        Ok(())
+    }
+
+    fn validate_limits(&self) -> anyhow::Result<()> {
+        let least_input = prompt::overhead_tokens(&self.rubric) + 500;
+        let ranges = [
+            ("requests_per_minute", self.requests_per_minute.into(), 1, 1_000_000),
+            ("concurrency", self.concurrency as u64, 1, 1000),
+            ("max_attempts", self.max_attempts.into(), 1, 10),
+            ("max_input_tokens", self.max_input_tokens, least_input, 200_000),
+            ("max_output_tokens", self.max_output_tokens, 16, 200_000),
+        ];
+        for (key, value, least, most) in ranges {
+            ensure!(
+                (least..=most).contains(&value),
+                "judge.{key} must be from {least} to {most}, but is {value}"
+            );
+        }
+        let call = self.max_input_tokens + self.max_output_tokens;
+        for (key, limit) in
+            [("tokens_per_minute", self.tokens_per_minute), ("daily_tokens", self.daily_tokens)]
+        {
+            ensure!(
+                limit.is_none_or(|limit| limit >= call),
+                "judge.{key} is less than one call may take ({call} tokens): raise it, or lower \
+                 judge.max_input_tokens or judge.max_output_tokens"
+            );
+        }
+        ensure!(
+            !self.max_wait.is_zero() && self.max_wait <= Duration::from_hours(5 * 24),
+            "judge.max_wait must be above 0 and at most 5 days: spans are kept for 7"
+        );
+        ensure!(
+            !self.timeout.is_zero() && self.timeout <= Duration::from_hours(1),
+            "judge.timeout must be above 0 and at most 1 hour"
+        );
+        Ok(())
+    }
+
+    pub(super) fn url(&self) -> anyhow::Result<Url> {
+        const EXAMPLE: &str = "such as http://localhost:8000/v1";
+        let text = self
+            .base_url
+            .as_ref()
+            .with_context(|| format!("judge.base_url is missing: give one, {EXAMPLE}"))?;
+        let Some(url) = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            bail!("judge.base_url must be an http or https URL, {EXAMPLE}");
+        };
+        ensure!(
+            url.username().is_empty() && url.password().is_none(),
+            "judge.base_url must not hold credentials: use judge.api_key_env or judge.api_key_file"
+        );
+        Ok(url)
+    }
+}

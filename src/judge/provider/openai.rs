@@ -1,0 +1,73 @@
+//! OpenAI's chat completions, and the servers that copy them.
+
+use serde_json::{Value, json};
+
+use super::Provider;
+use crate::judge::JudgeConfig;
+use crate::judge::call::{Ending, Reply, Usage};
+use crate::judge::prompt::Prompt;
+
+pub(super) struct ChatCompletions {
+    pub(super) azure: bool,
+}
+
+impl Provider for ChatCompletions {
+    fn path(&self, base: &str) -> String {
+        match base {
+            "" if self.azure => "/openai/v1/chat/completions".to_owned(),
+            "" => "/v1/chat/completions".to_owned(),
+            _ => format!("{}/chat/completions", base.trim_end_matches("/chat/completions")),
+        }
+    }
+
+    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
+        match key {
+            Some(key) if self.azure => vec![("api-key", key.to_owned())],
+            Some(key) => vec![("authorization", format!("Bearer {key}"))],
+            None => Vec::new(),
+        }
+    }
+
+    fn body(&self, config: &JudgeConfig, prompt: &Prompt, refused: &[&str]) -> Value {
+        let mut body = json!({
+            "model": config.model(),
+            "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
+        });
+        let limit =
+            if refused.contains(&"max_completion_tokens") { "max_tokens" } else { "max_completion_tokens" };
+        body[limit] = config.max_output_tokens.into();
+        if !refused.contains(&"temperature") {
+            body["temperature"] = 0.into();
+        }
+        if !refused.contains(&"response_format") {
+            let schema = json!({"name": "judgement", "strict": true, "schema": prompt.schema});
+            body["response_format"] = json!({"type": "json_schema", "json_schema": schema});
+        }
+        body
+    }
+
+    fn optional_parameters(&self) -> &'static [(&'static str, &'static [&'static str])] {
+        &[
+            ("temperature", &["temperature"]),
+            ("max_completion_tokens", &["max_completion_tokens"]),
+            ("response_format", &["response_format", "json_schema"]),
+        ]
+    }
+
+    fn reply(&self, body: &Value) -> Option<Reply> {
+        let choice = body["choices"].as_array()?.first().unwrap_or(&Value::Null);
+        let message = &choice["message"];
+        let text = match &message["content"] {
+            Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+            content => content.as_str().unwrap_or_default().to_owned(),
+        };
+        let ending = match choice["finish_reason"].as_str() {
+            _ if message["refusal"].as_str().is_some_and(|refusal| !refusal.is_empty()) => Ending::Refused,
+            Some("content_filter") => Ending::Refused,
+            Some("length") => Ending::Cut,
+            _ => Ending::Complete,
+        };
+        let usage = Usage::of(&body["usage"]["prompt_tokens"], &body["usage"]["completion_tokens"]);
+        Some(Reply { text, ending, usage, model: body["model"].as_str().map(str::to_owned) })
+    }
+}
