@@ -1,20 +1,42 @@
 //! Trace files to trajectories.
 
+mod plain;
+mod remarks;
+mod scan;
+mod source;
+mod split;
+
 use std::path::PathBuf;
 
-use crate::otlp::{Limits, Signal};
-use crate::trajectory::Trajectory;
+pub(crate) use plain::read_plain;
+pub(crate) use remarks::{Fault, Remarks};
+pub(crate) use scan::{Decoded, Record, Scan};
 
-/// Reads a run in one of the plain formats, told apart by content.
-pub(crate) fn read_plain(_document: serde_json::Value, _fallback_id: &str) -> anyhow::Result<Trajectory> {
-    todo!()
-}
+use crate::otlp::{Limits, Signal};
 
 /// Hands each OTLP export request in the files to `send`, and returns what was wrong with the rest.
+///
+/// A long request arrives as several, cut between spans at about 256 KiB.
 pub(crate) fn each_otlp_record(
-    _paths: &[PathBuf],
-    _limits: &Limits,
-    _send: &mut dyn FnMut(Signal, &[u8]) -> anyhow::Result<()>,
+    paths: &[PathBuf],
+    limits: &Limits,
+    send: &mut dyn FnMut(Signal, &[u8]) -> anyhow::Result<()>,
 ) -> anyhow::Result<Vec<String>> {
-    todo!()
+    let decode = |record| match record {
+        Record::Otlp(signal, request) => (Some((signal, request)), None),
+        Record::Plain { .. } => {
+            (None, Some(Fault::Invalid("this run is not OTLP; score it with `jev evaluate`".into())))
+        }
+    };
+    let scan = Scan { limits, decode: &decode, take: &mut |(signal, request)| send(signal, &request) };
+    Ok(scan.files(paths, &|_, _| {})?.problems)
+}
+
+/// The parser's complaint without its position, which counts from the document and not from the file.
+fn json_fault(error: &serde_json::Error) -> String {
+    if error.is_eof() {
+        return "not valid JSON: it breaks off here".into();
+    }
+    let message = error.to_string();
+    format!("not valid JSON: {}", message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause))
 }

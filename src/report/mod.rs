@@ -1,19 +1,72 @@
 //! What people see: reports for terminals, CI systems and browsers.
 
+mod finding;
+mod gate;
+mod junit;
+mod progress;
+mod steps;
+mod summary;
+mod text;
+mod timeline;
+mod words;
+
+use std::io::{self, Write};
+
+pub(crate) use gate::Gate;
+pub(crate) use junit::JunitReport;
+pub(crate) use progress::ProgressBar;
+pub(crate) use steps::{StepsView, write_timeline};
+pub(crate) use summary::Summary;
+pub(crate) use text::TextReport;
+pub(crate) use words::plain;
+
 use crate::trajectory::Trajectory;
 use crate::verdict::Verdict;
 
-/// Trace text made safe for a terminal: one line, with control characters shown and not obeyed.
-pub(crate) fn plain(_text: &str) -> String {
-    todo!()
+/// One format of `jev evaluate`. It sees each run once, and keeps no more than a few in memory.
+pub(crate) trait Report {
+    fn run(&mut self, out: &mut dyn Write, run: &Trajectory, verdict: &Verdict) -> anyhow::Result<()>;
+
+    /// `problems` are the unreadable files and lines.
+    fn finish(
+        &mut self,
+        _out: &mut dyn Write,
+        _summary: &Summary,
+        _problems: &[String],
+    ) -> anyhow::Result<()> {
+        Ok(())
+    }
 }
 
-/// A run step by step, with its findings in place.
-pub(crate) fn write_timeline(
-    _out: &mut dyn std::io::Write,
-    _run: &Trajectory,
-    _verdict: &Verdict,
-    _focus: Option<&str>,
-) -> std::io::Result<()> {
-    todo!()
+/// One verdict a line.
+pub(crate) struct JsonReport;
+
+impl Report for JsonReport {
+    fn run(&mut self, out: &mut dyn Write, _run: &Trajectory, verdict: &Verdict) -> anyhow::Result<()> {
+        Ok(write_json_line(out, verdict)?)
+    }
+}
+
+pub(crate) fn write_json_line(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    out.write_all(&line)
+}
+
+/// The body of a report whose head needs totals, held in a temporary file once it is large.
+struct Deferred(io::BufWriter<tempfile::SpooledTempFile>);
+
+impl Deferred {
+    fn new() -> Self {
+        Self(io::BufWriter::new(tempfile::spooled_tempfile(2 * 1024 * 1024)))
+    }
+
+    fn push(&mut self, text: &str) -> io::Result<()> {
+        self.0.write_all(text.as_bytes())
+    }
+
+    fn copy_to(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        io::Seek::rewind(&mut self.0)?;
+        io::copy(self.0.get_mut(), out).map(drop)
+    }
 }

@@ -1,0 +1,318 @@
+//! Cuts JSON text into documents: one, an array of them, several end to end, or JSON Lines.
+
+use std::io::{self, Read};
+
+use serde::de::IgnoredAny;
+
+use super::brackets::{BLOCK, Brackets};
+use super::{Content, Emit, Piece, Sizes};
+use crate::otlp::Signal;
+
+const MAX_DEPTH: usize = 128;
+
+pub(super) fn split(input: impl Read, sizes: Sizes, expected: bool, emit: Emit) -> io::Result<()> {
+    let text = Text { input, buffer: Vec::new(), filled: 0, start: 0, ended: false, line: 1 };
+    let mut splitter = Splitter { text, sizes, emit, indent: 0 };
+    if expected || matches!(splitter.skip_blanks()?, Some(b'{' | b'[')) { splitter.run() } else { Ok(()) }
+}
+
+/// A window on the input. Positions count from its first unconsumed byte.
+struct Text<R> {
+    input: R,
+    buffer: Vec<u8>,
+    filled: usize,
+    start: usize,
+    ended: bool,
+    line: u64,
+}
+
+impl<R: Read> Text<R> {
+    fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..self.filled]
+    }
+
+    /// Reads until the window is this long, or the input ends.
+    fn want(&mut self, length: usize) -> io::Result<&[u8]> {
+        while self.filled - self.start < length && !self.ended {
+            if self.filled == self.buffer.len() {
+                self.make_room();
+            }
+            match self.input.read(&mut self.buffer[self.filled..]) {
+                Ok(0) => self.ended = true,
+                Ok(read) => self.filled += read,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(self.bytes())
+    }
+
+    fn make_room(&mut self) {
+        self.buffer.copy_within(self.start..self.filled, 0);
+        self.filled -= std::mem::take(&mut self.start);
+        if self.filled * 2 >= self.buffer.len() {
+            self.buffer.resize((self.buffer.len() * 2).max(64 * 1024), 0);
+        }
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.line += memchr::memchr_iter(b'\n', &self.bytes()[..length]).count() as u64;
+        self.start += length;
+    }
+
+    fn skip_line(&mut self) -> io::Result<()> {
+        loop {
+            let bytes = self.want(1)?;
+            let (end, length) = (memchr::memchr(b'\n', bytes), bytes.len());
+            self.consume(end.unwrap_or(length));
+            if end.is_some() || length == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+struct Splitter<'a, R> {
+    text: Text<R>,
+    sizes: Sizes,
+    emit: Emit<'a>,
+    /// The indentation of the line being read.
+    indent: usize,
+}
+
+/// Where scanning a document stopped.
+enum Stop {
+    End(usize),
+    /// Before an element of an OTLP list, with these brackets open.
+    Cut(usize, Vec<usize>),
+    Broken(usize),
+    TooLarge,
+}
+
+/// The OTLP lists at the top of a document.
+#[derive(Default)]
+struct Lists {
+    traces: bool,
+    logs: bool,
+    metrics: bool,
+}
+
+impl<R: Read> Splitter<'_, R> {
+    fn run(&mut self) -> io::Result<()> {
+        let mut open_arrays = 0usize;
+        while let Some(byte) = self.skip_blanks()? {
+            match byte {
+                b'[' if lists_documents(self.text.want(256)?) => open_arrays += 1,
+                b']' if open_arrays > 0 => open_arrays -= 1,
+                b',' => {}
+                b'{' | b'[' => {
+                    self.document()?;
+                    continue;
+                }
+                _ => {
+                    self.unreadable(self.text.line, "not a JSON object".into())?;
+                    self.text.skip_line()?;
+                    continue;
+                }
+            }
+            self.text.consume(1);
+        }
+        if open_arrays > 0 {
+            self.unreadable(self.text.line, "the file ends inside a JSON array; was it cut short?".into())?;
+        }
+        Ok(())
+    }
+
+    /// The next byte that matters. Files joined with `cat` may have byte order marks in the middle.
+    fn skip_blanks(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            match self.text.want(3)? {
+                [b'\n', ..] => self.indent = 0,
+                [b' ' | b'\t' | b'\r', ..] => self.indent += 1,
+                [0xef, 0xbb, 0xbf, ..] => self.text.consume(2),
+                bytes => return Ok(bytes.first().copied()),
+            }
+            self.text.consume(1);
+        }
+    }
+
+    fn document(&mut self) -> io::Result<()> {
+        let is_indented = matches!(self.text.want(2)?, [_, b'\r' | b'\n', ..]);
+        loop {
+            let mut lists = Lists::default();
+            match self.scan(&mut lists)? {
+                Stop::End(length) => {
+                    self.send(&lists, self.text.bytes()[..length].to_vec())?;
+                    self.text.consume(length);
+                    return Ok(());
+                }
+                Stop::Cut(at, open) => self.cut(&lists, at, &open)?,
+                Stop::Broken(at) => {
+                    let (line, message) = self.diagnose(at, is_indented);
+                    self.unreadable(line, message)?;
+                    return self.skip_document(is_indented);
+                }
+                Stop::TooLarge => {
+                    self.unreadable(self.text.line, self.sizes.too_large())?;
+                    return self.skip_document(is_indented);
+                }
+            }
+        }
+    }
+
+    fn scan(&mut self, lists: &mut Lists) -> io::Result<Stop> {
+        let (mut brackets, mut open) = (Brackets::default(), Vec::<usize>::with_capacity(16));
+        for offset in (0..self.sizes.limit).step_by(BLOCK) {
+            let text = self.text.want(offset + BLOCK)?;
+            let rest = text.get(offset..).unwrap_or_default();
+            let mut found = match rest.first_chunk() {
+                Some(block) => brackets.next_block(block),
+                None if rest.is_empty() => return Ok(Stop::Broken(text.len())),
+                None => brackets.next_block(&std::array::from_fn(|at| rest.get(at).copied().unwrap_or(b' '))),
+            };
+            while found != 0 {
+                let at = offset + found.trailing_zeros() as usize;
+                found &= found - 1;
+                if !matches!(text[at], b'{' | b'[') {
+                    // In ASCII each closing bracket is two past its opening one.
+                    match open.pop() {
+                        Some(opened) if text[opened] + 2 != text[at] => return Ok(Stop::Broken(at)),
+                        _ if open.is_empty() => return Ok(Stop::End(at + 1)),
+                        _ => continue,
+                    }
+                }
+                if open.len() == MAX_DEPTH || !may_open(text, at, &open) {
+                    return Ok(Stop::Broken(at));
+                }
+                if open.len() == 1 && text[at] == b'[' {
+                    lists.note(key_before(text, at));
+                }
+                if at >= self.sizes.piece && may_cut(text, at, &open, self.sizes.piece) {
+                    return Ok(Stop::Cut(at, open));
+                }
+                open.push(at);
+            }
+        }
+        Ok(Stop::TooLarge)
+    }
+
+    /// Sends the request so far with its lists closed, and leaves the rest behind a copy of their openings.
+    fn cut(&mut self, lists: &Lists, at: usize, open: &[usize]) -> io::Result<()> {
+        let text = self.text.bytes();
+        let body = text[..at].trim_ascii_end();
+        let request = [body.strip_suffix(b",").unwrap_or(body), &b"]}".repeat(open.len() / 2)].concat();
+        let opening: Vec<u8> =
+            openings(text, open).flatten().map(|&byte| if byte == b'\n' { b' ' } else { byte }).collect();
+        self.send(lists, request)?;
+        self.text.consume(at);
+        self.text.start -= opening.len();
+        self.text.buffer[self.text.start..][..opening.len()].copy_from_slice(&opening);
+        Ok(())
+    }
+
+    fn send(&mut self, lists: &Lists, bytes: Vec<u8>) -> io::Result<()> {
+        let line = Some(self.text.line);
+        if lists.traces && lists.logs {
+            (self.emit)(Piece { line, content: Content::Otlp(Signal::Logs, bytes.clone()) })?;
+        }
+        let content = match lists {
+            Lists { traces: true, .. } => Content::Otlp(Signal::Traces, bytes),
+            Lists { logs: true, .. } => Content::Otlp(Signal::Logs, bytes),
+            // The Collector's file exporter can write every signal to one file.
+            Lists { metrics: true, .. } => return Ok(()),
+            _ => Content::Json(bytes),
+        };
+        (self.emit)(Piece { line, content })
+    }
+
+    /// Asks the real parser what is wrong. A line that breaks off is judged alone, without those it ran into.
+    fn diagnose(&self, at: usize, is_indented: bool) -> (u64, String) {
+        let text = self.text.bytes();
+        let first_line = memchr::memchr(b'\n', text).filter(|_| !is_indented);
+        let text = text[..first_line.unwrap_or(text.len().min(at + 1))].trim_ascii_end();
+        match serde_json::from_slice::<IgnoredAny>(text) {
+            Err(error) if !error.is_eof() || at >= text.len() || first_line.is_some() => {
+                (self.text.line + error.line().saturating_sub(1) as u64, crate::formats::json_fault(&error))
+            }
+            _ => (self.text.line, format!("the JSON is nested more than {MAX_DEPTH} deep")),
+        }
+    }
+
+    /// Goes on at the next line, or after an indented document, at the next line that is not part of it.
+    fn skip_document(&mut self, is_indented: bool) -> io::Result<()> {
+        let indent = self.indent;
+        loop {
+            self.text.skip_line()?;
+            match self.skip_blanks()? {
+                Some(b'}') if is_indented && self.indent <= indent => self.text.consume(1),
+                Some(b'{') if self.indent <= indent => {}
+                Some(_) if is_indented => continue,
+                _ => {}
+            }
+            return Ok(());
+        }
+    }
+
+    fn unreadable(&mut self, line: u64, message: String) -> io::Result<()> {
+        (self.emit)(Piece { line: Some(line), content: Content::Unreadable(message) })
+    }
+}
+
+impl Lists {
+    fn note(&mut self, key: &[u8]) {
+        self.traces |= matches!(key, b"resourceSpans" | b"resource_spans");
+        self.logs |= matches!(key, b"resourceLogs" | b"resource_logs");
+        self.metrics |= matches!(key, b"resourceMetrics" | b"resource_metrics");
+    }
+}
+
+/// Whether the array at the start of `text` is a list of runs, and not itself one run's chat messages.
+fn lists_documents(text: &[u8]) -> bool {
+    match text[1..].trim_ascii_start() {
+        [b'{', fields @ ..] => {
+            let fields = fields.trim_ascii_start();
+            !fields.starts_with(b"\"role\"") && !fields.starts_with(b"\"content\"")
+        }
+        [] | [b'[' | b']', ..] => true,
+        _ => false,
+    }
+}
+
+/// False where a line broke off and the next record began. Other faults are left for the parser.
+fn may_open(text: &[u8], at: usize, open: &[usize]) -> bool {
+    let Some(&parent) = open.last().filter(|_| text[at - 1].is_ascii_whitespace()) else { return true };
+    match text[..at].trim_ascii_end().last() {
+        Some(b'[' | b',') => text[parent] == b'[',
+        last => last == Some(&b':'),
+    }
+}
+
+/// Whether `at` begins a resource, a scope or a span, and all that it belongs to has been read.
+fn may_cut(text: &[u8], at: usize, open: &[usize], piece: usize) -> bool {
+    if !matches!(open.len(), 2 | 4 | 6) || text[open[open.len() - 1]] != b'[' {
+        return false;
+    }
+    if at < piece + 2 * openings(text, open).map(<[u8]>::len).sum::<usize>() {
+        return false;
+    }
+    openings(text, open).enumerate().all(|(level, opening)| {
+        let holds = |key: &[u8]| memchr::memmem::find(opening, key).is_some();
+        match (level, key_before(opening, opening.len() - 1)) {
+            (0, b"resourceSpans" | b"resource_spans" | b"resourceLogs" | b"resource_logs") => true,
+            (1, b"scopeSpans" | b"scope_spans" | b"scopeLogs" | b"scope_logs") => holds(b"\"resource\""),
+            (2, b"spans" | b"logRecords" | b"log_records") => holds(b"\"scope\""),
+            _ => false,
+        }
+    })
+}
+
+/// Each open object, up to and including the bracket of its open list.
+fn openings<'a>(text: &'a [u8], open: &'a [usize]) -> impl Iterator<Item = &'a [u8]> {
+    open.as_chunks().0.iter().map(|&[object, list]| &text[object..=list])
+}
+
+fn key_before(text: &[u8], value: usize) -> &[u8] {
+    let quoted = text[..value].trim_ascii_end().strip_suffix(b":").map(<[u8]>::trim_ascii_end);
+    let key = quoted.and_then(|text| text.strip_suffix(b"\""));
+    key.and_then(|text| text.rsplit(|&byte| byte == b'"').next()).unwrap_or_default()
+}

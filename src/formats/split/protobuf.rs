@@ -1,0 +1,166 @@
+//! Cuts OTLP protobuf between resources, scopes or spans.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+
+use prost::encoding::{WireType, decode_key, decode_varint, encode_varint};
+
+use super::{Content, Emit, Piece, Sizes};
+use crate::otlp::Signal;
+
+/// The tag of the repeated field that leads down from a request, a resource and a scope. Logs use the same.
+const CHILD_TAGS: [u8; 3] = [0x0a, 0x12, 0x12];
+
+/// One request, or several written end to end, which protobuf reads as one.
+pub(super) fn split(input: &mut dyn Read, sizes: Sizes, emit: Emit) -> io::Result<()> {
+    let mut input = BufReader::new(input);
+    Splitter { sizes, emit, headers: Vec::new() }.message(&mut input)
+}
+
+/// The Collector's file exporter: each request follows its length, in four big-endian bytes.
+pub(super) fn split_length_prefixed(input: &mut dyn Read, sizes: Sizes, emit: Emit) -> io::Result<()> {
+    let mut input = BufReader::new(input);
+    let mut splitter = Splitter { sizes, emit, headers: Vec::new() };
+    while !input.fill_buf()?.is_empty() {
+        let mut length = [0; 4];
+        input.read_exact(&mut length).map_err(|_| cut_short())?;
+        splitter.nested(&mut input, u32::from_be_bytes(length).into())?;
+    }
+    Ok(())
+}
+
+struct Splitter<'a> {
+    sizes: Sizes,
+    emit: Emit<'a>,
+    /// For each message being read, its fields other than children: the resource or the scope.
+    headers: Vec<Vec<u8>>,
+}
+
+impl Splitter<'_> {
+    fn message(&mut self, input: &mut dyn BufRead) -> io::Result<()> {
+        let level = self.headers.len();
+        self.headers.push(Vec::new());
+        let mut children = Vec::new();
+        let read = self.fields(input, level, &mut children);
+        // What came before a fault is still good.
+        self.flush(&mut children)?;
+        self.headers.pop();
+        read
+    }
+
+    fn nested(&mut self, input: &mut dyn BufRead, length: u64) -> io::Result<()> {
+        let mut body = input.take(length);
+        self.message(&mut body)?;
+        if body.limit() == 0 { Ok(()) } else { Err(cut_short()) }
+    }
+
+    fn fields(&mut self, input: &mut dyn BufRead, level: usize, children: &mut Vec<u8>) -> io::Result<()> {
+        while !input.fill_buf()?.is_empty() {
+            let tag = read_varint(input)?;
+            let length = match tag & 7 {
+                0 => read_varint(input).map(|_| 0)?,
+                1 => 8,
+                2 => read_varint(input)?,
+                5 => 4,
+                _ => return Err(io::Error::other("not valid OTLP protobuf")),
+            };
+            let is_child = tag == u64::from(CHILD_TAGS[level]);
+            if is_child && length > self.sizes.piece as u64 && level + 1 < CHILD_TAGS.len() {
+                self.flush(children)?;
+                self.nested(input, length)?;
+            } else if length > self.sizes.limit.saturating_sub(self.headers[level].len()) as u64 {
+                skip(input, length)?;
+                (self.emit)(Piece { line: None, content: Content::Unreadable(self.sizes.too_large()) })?;
+            } else if is_child {
+                copy_field(input, tag, length, children)?;
+            } else if tag & 7 == 2 {
+                copy_field(input, tag, length, &mut self.headers[level])?;
+            } else {
+                skip(input, length)?;
+            }
+            if children.len() >= self.sizes.piece {
+                self.flush(children)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Wraps the children in their scope and resource, to make a request of them.
+    fn flush(&mut self, children: &mut Vec<u8>) -> io::Result<()> {
+        if children.is_empty() {
+            return Ok(());
+        }
+        let mut request = std::mem::take(children);
+        for (level, header) in self.headers.iter().enumerate().skip(1).rev() {
+            let mut parent = vec![CHILD_TAGS[level - 1]];
+            encode_varint((header.len() + request.len()) as u64, &mut parent);
+            request = [parent.as_slice(), header, &request].concat();
+        }
+        (self.emit)(Piece { line: None, content: Content::Otlp(signal_of(&request), request) })
+    }
+}
+
+fn copy_field(input: &mut dyn BufRead, tag: u64, length: u64, out: &mut Vec<u8>) -> io::Result<()> {
+    let before = out.len();
+    encode_varint(tag, out);
+    encode_varint(length, out);
+    let body = out.len();
+    out.resize(body + length as usize, 0);
+    input.read_exact(&mut out[body..]).map_err(|error| {
+        out.truncate(before);
+        if error.kind() == ErrorKind::UnexpectedEof { cut_short() } else { error }
+    })
+}
+
+fn skip(input: &mut dyn BufRead, length: u64) -> io::Result<()> {
+    if io::copy(&mut input.take(length), &mut io::sink())? == length { Ok(()) } else { Err(cut_short()) }
+}
+
+fn read_varint(input: &mut dyn BufRead) -> io::Result<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *input.fill_buf()?.first().ok_or_else(cut_short)?;
+        input.consume(1);
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(value);
+        }
+    }
+    Err(io::Error::other("not valid OTLP protobuf"))
+}
+
+fn cut_short() -> io::Error {
+    io::Error::other("the protobuf is cut short or damaged; was the file still being written?")
+}
+
+/// Traces and logs are alike down to the record. There a span's first two fields are ids and a log's are numbers.
+fn signal_of(request: &[u8]) -> Signal {
+    let scopes = bodies(request).filter(|(field, _)| *field == 1).flat_map(|(_, resource)| bodies(resource));
+    let records = scopes.filter(|(field, _)| *field == 2).flat_map(|(_, scope)| bodies(scope));
+    let is_span = |record| bodies(record).any(|(field, _)| field <= 2);
+    let mut records = records.filter(|(field, _)| *field == 2).peekable();
+    if records.peek().is_none() || records.any(|(_, record)| is_span(record)) {
+        Signal::Traces
+    } else {
+        Signal::Logs
+    }
+}
+
+/// The length-delimited fields of a message, as far as it is valid.
+fn bodies(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+    std::iter::from_fn(move || {
+        loop {
+            let (field, wire_type) = decode_key(&mut message).ok()?;
+            let length = match wire_type {
+                WireType::Varint => decode_varint(&mut message).map(|_| 0).ok()?,
+                WireType::SixtyFourBit => 8,
+                WireType::ThirtyTwoBit => 4,
+                WireType::LengthDelimited => usize::try_from(decode_varint(&mut message).ok()?).ok()?,
+                WireType::StartGroup | WireType::EndGroup => return None,
+            };
+            let body = message.split_off(..length)?;
+            if wire_type == WireType::LengthDelimited {
+                return Some((field, body));
+            }
+        }
+    })
+}

@@ -1,0 +1,59 @@
+//! The feedback that follows from users' later turns, worked out a share of the users at a time.
+
+use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::spool::{Link, Spool};
+use crate::feedback::{FeedbackConfig, Turn, derive};
+use crate::trajectory::{Feedback, Trajectory};
+
+const TURNS_AT_A_TIME: usize = 4096;
+
+pub(super) struct Turns {
+    spool: Spool,
+    /// All turns of one user or conversation are in one chain.
+    shares: Vec<Link>,
+}
+
+impl Turns {
+    pub(super) fn new(runs: usize) -> Self {
+        Self { spool: Spool::default(), shares: vec![Link::default(); runs / TURNS_AT_A_TIME + 1] }
+    }
+
+    pub(super) fn add(&mut self, turn: &Turn) -> anyhow::Result<()> {
+        let share = xxh3_64(turn.key().as_bytes()) % self.shares.len() as u64;
+        Ok(self.spool.append(&mut self.shares[share as usize], &serde_json::to_vec(turn)?)?)
+    }
+
+    pub(super) fn derive(self, config: &FeedbackConfig) -> anyhow::Result<Derived> {
+        let mut derived = Derived::default();
+        for share in self.shares {
+            let mut turns = Vec::new();
+            self.spool.each(share, |turn| Ok(turns.push(serde_json::from_slice(turn)?)))?;
+            derived.extend(config, turns);
+        }
+        Ok(derived)
+    }
+}
+
+/// Feedback by trace id.
+#[derive(Default)]
+pub(super) struct Derived(HashMap<String, Vec<Feedback>>);
+
+impl Derived {
+    pub(super) fn extend(&mut self, config: &FeedbackConfig, turns: Vec<Turn>) {
+        for (trace_id, feedback) in derive(config, turns) {
+            if !feedback.is_empty() {
+                self.0.entry(trace_id).or_default().extend(feedback);
+            }
+        }
+    }
+
+    pub(super) fn add_to(&self, run: &mut Trajectory) {
+        if let Some(feedback) = self.0.get(&run.trace_id) {
+            run.feedback.extend_from_slice(feedback);
+            run.feedback.sort();
+            run.feedback.dedup();
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Collects the parts of each trace. Any later line of any file may add to one, so none is ready before the end.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::{HashMap, HashSet};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::spool::{Link, Spool};
+use crate::dialect::{Fragment, SpanReader};
+use crate::formats::{Decoded, Fault, Record, read_plain};
+use crate::trajectory::Trajectory;
+
+/// A record's contribution to one trace.
+pub(super) struct Part {
+    trace_id: String,
+    /// Set for a run in a plain format, which is whole. It tells a copy from another run with the same id.
+    content_hash: Option<u128>,
+    opens_a_run: bool,
+    stored: Vec<Vec<u8>>,
+}
+
+pub(super) fn decode(reader: &SpanReader, record: Record) -> Decoded<Vec<Part>> {
+    match record {
+        Record::Otlp(signal, request) => match reader.read(&request, signal) {
+            Ok(batch) => {
+                let parts = batch.fragments.iter().map(|fragment| Part {
+                    trace_id: fragment.trace_id().into(),
+                    content_hash: None,
+                    opens_a_run: fragment.has_spans(),
+                    stored: fragment.encode(),
+                });
+                (Some(parts.collect()), batch.rejected.map(Fault::invalid))
+            }
+            Err(error) => (None, Some(Fault::invalid(error))),
+        },
+        Record::Plain { document, text, fallback_id } => match plain_part(document, text, &fallback_id) {
+            Ok(part) => (Some(vec![part]), None),
+            Err(error) => (None, Some(Fault::invalid(error))),
+        },
+    }
+}
+
+fn plain_part(document: serde_json::Value, text: Vec<u8>, fallback_id: &str) -> anyhow::Result<Part> {
+    let run = read_plain(document, fallback_id)?;
+    let content_hash = Some(xxh3_128(&serde_json::to_vec(&run)?));
+    let stored = vec![run.trace_id.clone().into_bytes(), text];
+    Ok(Part { trace_id: run.trace_id, content_hash, opens_a_run: true, stored })
+}
+
+/// All that stays in memory of a trace.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Trace {
+    chain: Link,
+    pub(super) bytes: u32,
+    is_plain: bool,
+    /// False while there are only log records or feedback.
+    pub(super) opens_a_run: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Gathered {
+    spool: Spool,
+    /// In order of first appearance.
+    pub(super) traces: Vec<Trace>,
+    positions: HashMap<[u8; 16], u32>,
+    ids: HashSet<u64>,
+    /// Runs that were exact copies of earlier ones.
+    pub(super) copies: usize,
+    /// Runs that differ from an earlier one with their id, and the first such id.
+    pub(super) namesakes: Option<(usize, String)>,
+}
+
+impl Gathered {
+    pub(super) fn add(&mut self, part: Part) -> anyhow::Result<()> {
+        let is_plain = part.content_hash.is_some();
+        let key = part.content_hash.unwrap_or_else(|| xxh3_128(part.trace_id.as_bytes()));
+        let position = match self.positions.entry(key.to_le_bytes()) {
+            Entry::Occupied(_) if is_plain => {
+                self.copies += 1;
+                return Ok(());
+            }
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                if !self.ids.insert(xxh3_64(part.trace_id.as_bytes())) {
+                    self.namesakes.get_or_insert((0, part.trace_id)).0 += 1;
+                }
+                self.traces.push(Trace { is_plain, ..Trace::default() });
+                *new.insert(u32::try_from(self.traces.len() - 1)?)
+            }
+        };
+        let trace = &mut self.traces[position as usize];
+        trace.opens_a_run |= part.opens_a_run;
+        for record in &part.stored {
+            trace.bytes = trace.bytes.saturating_add(record.len() as u32);
+            self.spool.append(&mut trace.chain, record)?;
+        }
+        Ok(())
+    }
+
+    /// None when the trace holds no agent's span.
+    pub(super) fn assemble(&self, reader: &SpanReader, trace: &Trace) -> anyhow::Result<Option<Trajectory>> {
+        if trace.is_plain {
+            let (mut document, mut run) = (None, None);
+            self.spool.each(trace.chain, |record| {
+                match document.take() {
+                    None => document = Some(serde_json::from_slice(record)?),
+                    Some(document) => run = Some(read_plain(document, str::from_utf8(record)?)?),
+                }
+                Ok(())
+            })?;
+            return Ok(run);
+        }
+        if !trace.opens_a_run {
+            return Ok(None);
+        }
+        let mut spans = None;
+        self.spool.each(trace.chain, |record| {
+            let fragment = Fragment::decode(record)?;
+            spans.get_or_insert_with(|| reader.span_set(fragment.trace_id())).add(fragment);
+            Ok(())
+        })?;
+        Ok(spans.and_then(|spans| spans.assemble()))
+    }
+}

@@ -1,0 +1,82 @@
+//! Reads runs from bytes that are already in memory.
+
+use anyhow::bail;
+use foldhash::HashMap;
+
+use super::conversations::Derived;
+use crate::config::Config;
+use crate::dialect::{Fragment, SpanReader, SpanSet};
+use crate::feedback::Turn;
+use crate::formats::{Decoded, Fault, Record, Scan, read_plain};
+use crate::trajectory::Trajectory;
+
+enum Found {
+    Spans(Vec<Fragment>),
+    Run(Box<Trajectory>),
+}
+
+enum Trace {
+    Spans(Box<SpanSet>),
+    Run(Box<Trajectory>),
+}
+
+/// Reads the content of one trace file, in any format, on the calling thread. Anything unreadable in it is an error.
+///
+/// ```
+/// let config = jev::Config::from_yaml("{}")?;
+/// let runs = jev::parse_traces(&config, br#"{"id": "a", "messages": [{"role": "user", "content": "Hi"}]}"#)?;
+/// assert_eq!(runs[0].user_goal.as_deref(), Some("Hi"));
+/// # anyhow::Ok(())
+/// ```
+pub fn parse_traces(config: &Config, bytes: &[u8]) -> anyhow::Result<Vec<Trajectory>> {
+    let settings = &config.settings;
+    let reader = SpanReader::new(&settings.dialects, &settings.limits)?;
+    let (mut traces, mut positions) = (Vec::new(), HashMap::<String, usize>::default());
+    let mut take = |found| {
+        match found {
+            Found::Run(run) => traces.push(Trace::Run(run)),
+            Found::Spans(fragments) => {
+                for fragment in fragments {
+                    let position = *positions.entry(fragment.trace_id().into()).or_insert_with(|| {
+                        traces.push(Trace::Spans(Box::new(reader.span_set(fragment.trace_id()))));
+                        traces.len() - 1
+                    });
+                    if let Trace::Spans(spans) = &mut traces[position] {
+                        spans.add(fragment);
+                    }
+                }
+            }
+        }
+        Ok(())
+    };
+    let scan = Scan { limits: &settings.limits, decode: &|record| decode(&reader, record), take: &mut take };
+    let problems = scan.bytes(bytes)?.problems;
+    if !problems.is_empty() {
+        bail!("{}", problems.join("\n"));
+    }
+    let assemble = |trace| match trace {
+        Trace::Spans(spans) => SpanSet::assemble(*spans),
+        Trace::Run(run) => Some(*run),
+    };
+    let mut runs: Vec<_> = traces.into_iter().filter_map(assemble).collect();
+    let mut derived = Derived::default();
+    derived.extend(
+        &settings.feedback,
+        runs.iter().filter_map(|run| Turn::of(&settings.feedback, run)).collect(),
+    );
+    runs.iter_mut().for_each(|run| derived.add_to(run));
+    Ok(runs)
+}
+
+fn decode(reader: &SpanReader, record: Record) -> Decoded<Found> {
+    match record {
+        Record::Otlp(signal, request) => match reader.read(&request, signal) {
+            Ok(batch) => (Some(Found::Spans(batch.fragments)), batch.rejected.map(Fault::invalid)),
+            Err(error) => (None, Some(Fault::invalid(error))),
+        },
+        Record::Plain { document, fallback_id, .. } => match read_plain(document, &fallback_id) {
+            Ok(run) => (Some(Found::Run(Box::new(run))), None),
+            Err(error) => (None, Some(Fault::invalid(error))),
+        },
+    }
+}

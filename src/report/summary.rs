@@ -1,0 +1,126 @@
+//! Totals over many verdicts.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::finding::Tag;
+use super::words::counted;
+use crate::trajectory::Evidence;
+use crate::verdict::{JudgeStatus, Outcome, Verdict};
+
+const MAX_NOTES: usize = 5;
+
+#[derive(Debug, Default)]
+pub(crate) struct Summary {
+    pub(super) runs: usize,
+    outcomes: [usize; 3],
+    score_total: f64,
+    scored: usize,
+    without_evidence: usize,
+    partial: usize,
+    nothing_checked: usize,
+    judge_errors: usize,
+    checks: BTreeMap<String, Counts>,
+    /// The first few different notes on runs without evidence, which name the setting that turns content on.
+    advice: Vec<String>,
+}
+
+/// In how many runs a check ended each way.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub(super) failed: usize,
+    pub(super) warned: usize,
+    pub(super) errors: usize,
+    pub(super) skipped: usize,
+    pub(super) passed: usize,
+}
+
+impl Counts {
+    pub(super) fn add(&mut self, tag: Tag) {
+        *match tag {
+            Tag::Fail => &mut self.failed,
+            Tag::Warn => &mut self.warned,
+            Tag::Error => &mut self.errors,
+            Tag::Pass => &mut self.passed,
+            _ => &mut self.skipped,
+        } += 1;
+    }
+}
+
+impl Summary {
+    pub(crate) fn add(&mut self, verdict: &Verdict) {
+        self.runs += 1;
+        self.outcomes[verdict.verdict as usize] += 1;
+        self.score_total += verdict.composite_score.unwrap_or(0.0);
+        self.scored += usize::from(verdict.composite_score.is_some());
+        self.partial += usize::from(verdict.evidence == Evidence::Partial);
+        self.judge_errors += usize::from(verdict.judge_status == JudgeStatus::Error);
+        if verdict.evidence == Evidence::None {
+            self.without_evidence += 1;
+            for note in &verdict.notes {
+                if self.advice.len() < MAX_NOTES && !self.advice.contains(note) {
+                    self.advice.push(note.clone());
+                }
+            }
+        } else if verdict.checks.iter().all(|check| Tag::of(check) == Tag::Skip) {
+            self.nothing_checked += 1;
+        }
+        for check in &verdict.checks {
+            match self.checks.get_mut(&check.name) {
+                Some(counts) => counts.add(Tag::of(check)),
+                None => self.checks.entry(check.name.clone()).or_default().add(Tag::of(check)),
+            }
+        }
+    }
+
+    pub(super) fn count(&self, outcome: Outcome) -> usize {
+        self.outcomes[outcome as usize]
+    }
+
+    pub(super) fn mean_score(&self) -> Option<f64> {
+        (self.scored > 0).then(|| (self.score_total / self.scored as f64 * 100.0).round() / 100.0)
+    }
+
+    /// Every check, the one that failed most often first.
+    pub(super) fn checks(&self) -> Vec<(&str, Counts)> {
+        let mut checks: Vec<_> = self.checks.iter().map(|(name, counts)| (name.as_str(), *counts)).collect();
+        checks.sort_by_key(|(_, counts)| Reverse((counts.failed, counts.warned, counts.errors)));
+        checks
+    }
+
+    /// Why the verdicts may prove less than they seem to, in sentences.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let share = |count| match (count == self.runs, count) {
+            (true, 1) => "this run".into(),
+            (true, _) => format!("all {count} runs"),
+            _ => format!("{count} of {} runs", self.runs),
+        };
+        let mut caveats = Vec::new();
+        if self.without_evidence > 0 {
+            caveats.push(format!(
+                "Little was checked in {}: without message or tool content, a success proves little.",
+                share(self.without_evidence)
+            ));
+            caveats.extend(self.advice.iter().cloned());
+        }
+        if self.nothing_checked > 0 {
+            caveats.push(format!("No check could be applied to {}.", share(self.nothing_checked)));
+        }
+        if self.partial > 0 {
+            caveats.push(format!(
+                "The evidence is partial in {}: spans are missing or were cut.",
+                share(self.partial)
+            ));
+        }
+        if self.judge_errors > 0 {
+            caveats.push(format!("The judge could not score {}.", share(self.judge_errors)));
+        }
+        caveats.extend(self.checks.iter().filter(|(_, counts)| counts.errors > 0).map(|(name, counts)| {
+            format!(
+                "The rule {name} itself broke on {}, so it checked nothing there.",
+                counted(counts.errors, "run")
+            )
+        }));
+        caveats
+    }
+}
