@@ -1,10 +1,12 @@
 //! Reads runs from bytes that are already in memory.
 
+use std::sync::Arc;
+
 use anyhow::bail;
 use foldhash::HashMap;
 
 use super::conversations::Derived;
-use crate::config::Config;
+use crate::config::{Config, Settings};
 use crate::dialect::{Fragment, SpanReader, SpanSet};
 use crate::feedback::Turn;
 use crate::formats::{Decoded, Fault, Record, Scan, read_plain};
@@ -20,52 +22,66 @@ enum Trace {
     Run(Box<Trajectory>),
 }
 
-/// Reads the content of one trace file, in any format, on the calling thread. Anything unreadable in it is an error.
+/// Reads trace files that are already in memory. It can be shared between threads.
 ///
 /// ```
-/// let config = jev::Config::from_yaml("{}")?;
-/// let runs = jev::parse_traces(&config, br#"{"id": "a", "messages": [{"role": "user", "content": "Hi"}]}"#)?;
+/// let reader = jev::TraceReader::new(&jev::Config::from_yaml("{}")?)?;
+/// let runs = reader.read(br#"{"id": "a", "messages": [{"role": "user", "content": "Hi"}]}"#)?;
 /// assert_eq!(runs[0].user_goal.as_deref(), Some("Hi"));
 /// # anyhow::Ok(())
 /// ```
-pub fn parse_traces(config: &Config, bytes: &[u8]) -> anyhow::Result<Vec<Trajectory>> {
-    let settings = &config.settings;
-    let reader = SpanReader::new(&settings.dialects, &settings.limits)?;
-    let (mut traces, mut positions) = (Vec::new(), HashMap::<String, usize>::default());
-    let mut take = |found| {
-        match found {
-            Found::Run(run) => traces.push(Trace::Run(run)),
-            Found::Spans(fragments) => {
-                for fragment in fragments {
-                    let position = *positions.entry(fragment.trace_id().into()).or_insert_with(|| {
-                        traces.push(Trace::Spans(Box::new(reader.span_set(fragment.trace_id()))));
-                        traces.len() - 1
-                    });
-                    if let Trace::Spans(spans) = &mut traces[position] {
-                        spans.add(fragment);
+#[derive(Debug)]
+pub struct TraceReader {
+    settings: Arc<Settings>,
+    reader: SpanReader,
+}
+
+impl TraceReader {
+    pub fn new(config: &Config) -> anyhow::Result<Self> {
+        let settings = Arc::clone(&config.settings);
+        Ok(Self { reader: SpanReader::new(&settings.dialects, &settings.limits)?, settings })
+    }
+
+    /// The runs in one file's content, in any format, read on the calling thread. Anything unreadable is an error.
+    pub fn read(&self, bytes: &[u8]) -> anyhow::Result<Vec<Trajectory>> {
+        let Self { settings, reader } = self;
+        let (mut traces, mut positions) = (Vec::new(), HashMap::<String, usize>::default());
+        let mut take = |found| {
+            match found {
+                Found::Run(run) => traces.push(Trace::Run(run)),
+                Found::Spans(fragments) => {
+                    for fragment in fragments {
+                        let position = *positions.entry(fragment.trace_id().into()).or_insert_with(|| {
+                            traces.push(Trace::Spans(Box::new(reader.span_set(fragment.trace_id()))));
+                            traces.len() - 1
+                        });
+                        if let Trace::Spans(spans) = &mut traces[position] {
+                            spans.add(fragment);
+                        }
                     }
                 }
             }
+            Ok(())
+        };
+        let scan =
+            Scan { limits: &settings.limits, decode: &|record| decode(reader, record), take: &mut take };
+        let problems = scan.bytes(bytes)?.problems;
+        if !problems.is_empty() {
+            bail!("{}", problems.join("\n"));
         }
-        Ok(())
-    };
-    let scan = Scan { limits: &settings.limits, decode: &|record| decode(&reader, record), take: &mut take };
-    let problems = scan.bytes(bytes)?.problems;
-    if !problems.is_empty() {
-        bail!("{}", problems.join("\n"));
+        let assemble = |trace| match trace {
+            Trace::Spans(spans) => SpanSet::assemble(*spans),
+            Trace::Run(run) => Some(*run),
+        };
+        let mut runs: Vec<_> = traces.into_iter().filter_map(assemble).collect();
+        let mut derived = Derived::default();
+        derived.extend(
+            &settings.feedback,
+            runs.iter().filter_map(|run| Turn::of(&settings.feedback, run)).collect(),
+        );
+        runs.iter_mut().for_each(|run| derived.add_to(run));
+        Ok(runs)
     }
-    let assemble = |trace| match trace {
-        Trace::Spans(spans) => SpanSet::assemble(*spans),
-        Trace::Run(run) => Some(*run),
-    };
-    let mut runs: Vec<_> = traces.into_iter().filter_map(assemble).collect();
-    let mut derived = Derived::default();
-    derived.extend(
-        &settings.feedback,
-        runs.iter().filter_map(|run| Turn::of(&settings.feedback, run)).collect(),
-    );
-    runs.iter_mut().for_each(|run| derived.add_to(run));
-    Ok(runs)
 }
 
 fn decode(reader: &SpanReader, record: Record) -> Decoded<Found> {

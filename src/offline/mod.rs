@@ -11,7 +11,7 @@ mod spool;
 
 use std::path::PathBuf;
 
-pub use memory::parse_traces;
+pub use memory::TraceReader;
 use rayon::prelude::*;
 
 use self::conversations::Turns;

@@ -212,9 +212,6 @@ impl<R: Read> Splitter<'_, R> {
 
     fn send(&mut self, lists: &Lists, bytes: Vec<u8>) -> io::Result<()> {
         let line = Some(self.text.line);
-        if lists.traces && lists.logs {
-            (self.emit)(Piece { line, content: Content::Otlp(Signal::Logs, bytes.clone()) })?;
-        }
         let content = match lists {
             Lists { traces: true, .. } => Content::Otlp(Signal::Traces, bytes),
             Lists { logs: true, .. } => Content::Otlp(Signal::Logs, bytes),
@@ -260,7 +257,7 @@ impl<R: Read> Splitter<'_, R> {
 
 impl Lists {
     fn note(&mut self, key: &[u8]) {
-        self.traces |= matches!(key, b"resourceSpans" | b"resource_spans");
+        self.traces |= matches!(key, b"resourceSpans" | b"resource_spans" | b"batches");
         self.logs |= matches!(key, b"resourceLogs" | b"resource_logs");
         self.metrics |= matches!(key, b"resourceMetrics" | b"resource_metrics");
     }
