@@ -1,87 +1,99 @@
-//! Finds, reads and validates the configuration. Each module owns its part of it.
+//! Finds, reads and validates the configuration.
+
+mod loader;
+mod settings;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub(crate) use settings::Settings;
 
 use crate::rules::Suites;
+use loader::Loader;
 
 /// A validated configuration with its suites compiled. Cheap to clone.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Config {
     pub(crate) settings: Arc<Settings>,
     pub(crate) suites: Arc<Suites>,
     /// Where it came from, in words for a person.
     pub(crate) origin: String,
-    /// Every file that was read, so that a change can be noticed.
+    /// Every file and folder that was read, so that a change can be noticed.
     pub(crate) files: Vec<PathBuf>,
+    location: Location,
+}
+
+#[derive(Debug, Clone)]
+enum Location {
+    Defaults,
+    File(PathBuf),
+    /// A folder of suites.
+    Folder(PathBuf),
+    Text(Arc<str>),
+}
+
+/// The default settings, with the suite `builtin`.
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            settings: Arc::default(),
+            suites: Arc::default(),
+            origin: "the defaults, with the builtin suite".to_owned(),
+            files: Vec::new(),
+            location: Location::Defaults,
+        }
+    }
 }
 
 impl Config {
     /// Loads `path`, or else the first of `$JEV_CONFIG`, `./jev.yaml`, `./validators/*.yaml` and the defaults.
-    pub fn load(_path: Option<&Path>) -> anyhow::Result<Self> {
-        todo!()
+    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        if let Some(path) = path {
+            return Self::load_path(path);
+        }
+        if let Some(path) = std::env::var_os("JEV_CONFIG").filter(|path| !path.is_empty()) {
+            let config = anyhow::Context::context(Self::load_path(path.as_ref()), "$JEV_CONFIG")?;
+            return Ok(Self { origin: format!("{} ($JEV_CONFIG)", config.origin), ..config });
+        }
+        // A broken link is a configuration that cannot be read, not an absent one.
+        let mut files = ["./jev.yaml", "./jev.yml"].map(Path::new).into_iter();
+        if let Some(file) = files.find(|file| file.symlink_metadata().is_ok()) {
+            return Self::load_path(file);
+        }
+        let folder = Path::new("./validators");
+        if folder.is_dir() && !loader::suite_files(folder)?.is_empty() {
+            return Self::load_path(folder);
+        }
+        Ok(Self::default())
     }
 
     /// Reads configuration text. Paths in it are relative to the current folder.
     pub fn from_yaml(text: &str) -> anyhow::Result<Self> {
-        Ok(Self { settings: Arc::new(serde_saphyr::from_str(text)?), ..Self::default() })
+        Self::load_from(Location::Text(text.into()))
     }
 
-    /// Loads again from the same place, with the same registered validators.
+    /// Loads again from the same place.
     pub(crate) fn reload(&self) -> anyhow::Result<Self> {
-        todo!()
+        Ok(Self { origin: self.origin.clone(), ..Self::load_from(self.location.clone())? })
     }
-}
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Settings {
-    pub(crate) kafka: crate::kafka::KafkaConfig,
-    pub(crate) topics: crate::pipeline::TopicsConfig,
-    pub(crate) assembly: crate::pipeline::AssemblyConfig,
-    pub(crate) limits: crate::otlp::Limits,
-    pub(crate) dialects: crate::dialect::DialectsConfig,
-    pub(crate) scoring: crate::score::ScoringConfig,
-    pub(crate) judge: crate::judge::JudgeConfig,
-    pub(crate) feedback: crate::feedback::FeedbackConfig,
-    pub(crate) sandbox: crate::sandbox::SandboxConfig,
-    pub(crate) redaction: crate::mining::RedactionConfig,
-    pub(crate) failures: crate::mining::FailuresConfig,
-    pub(crate) output: crate::records::OutputConfig,
-    pub(crate) metrics: crate::telemetry::MetricsConfig,
-    pub(crate) telemetry: crate::telemetry::TelemetryConfig,
-    pub(crate) http: crate::http::HttpConfig,
-    pub(crate) page: crate::http::page::PageConfig,
-    /// The service's memory budget. It sizes every Kafka queue, cache and store buffer.
-    pub(crate) memory: crate::pipeline::MemoryBudget,
-    /// A cache of the service's state: safe to delete.
-    pub(crate) state_dir: PathBuf,
-}
+    fn load_path(path: &Path) -> anyhow::Result<Self> {
+        Self::load_from(if path.is_dir() {
+            Location::Folder(path.into())
+        } else {
+            Location::File(path.into())
+        })
+    }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            kafka: Default::default(),
-            topics: Default::default(),
-            assembly: Default::default(),
-            limits: Default::default(),
-            dialects: Default::default(),
-            scoring: Default::default(),
-            judge: Default::default(),
-            feedback: Default::default(),
-            sandbox: Default::default(),
-            redaction: Default::default(),
-            failures: Default::default(),
-            output: Default::default(),
-            metrics: Default::default(),
-            telemetry: Default::default(),
-            http: Default::default(),
-            page: Default::default(),
-            memory: Default::default(),
-            state_dir: PathBuf::from("./jev-state"),
-        }
+    fn load_from(location: Location) -> anyhow::Result<Self> {
+        let mut loader = Loader::default();
+        let (origin, (settings, suites)) = match &location {
+            Location::Defaults => return Ok(Self::default()),
+            Location::File(path) => (path.display().to_string(), loader.file(path)?),
+            Location::Folder(path) => (path.join("*.yaml").display().to_string(), loader.folder(path)?),
+            Location::Text(text) => ("the given text".to_owned(), loader.text(text)?),
+        };
+        let suites = Arc::new(Suites::new(suites));
+        Ok(Self { settings: Arc::new(settings), suites, origin, files: loader.files, location })
     }
 }

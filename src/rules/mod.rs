@@ -1,21 +1,54 @@
 //! The deterministic layer: suites of validators and constraints. Evaluation does no I/O.
 
+mod builtin;
+mod evidence;
+mod finding;
+mod json;
+mod names;
+mod quote;
+mod rule;
+mod schemas;
+mod suite;
+mod validators;
+pub(crate) mod yaml;
+
+pub mod custom;
+
+pub(crate) use suite::{Source, Suite, SuiteFile};
+
 use crate::sandbox::{SandboxJob, SandboxOutcome};
 use crate::trajectory::Trajectory;
 use crate::verdict::{Check, RewardEntry};
 
 /// Every configured suite, compiled, in routing order.
-#[derive(Debug, Default)]
-pub(crate) struct Suites {}
+#[derive(Debug)]
+pub(crate) struct Suites {
+    configured: Vec<Suite>,
+    builtin: Suite,
+}
+
+impl Default for Suites {
+    fn default() -> Self {
+        Self::new(Vec::new())
+    }
+}
 
 impl Suites {
+    pub(crate) fn new(configured: Vec<Suite>) -> Self {
+        Self { configured, builtin: Suite::builtin() }
+    }
+
     /// Runs the first suite whose `match` fits. A sandbox check whose outcome is not in `sandbox` is skipped.
-    pub(crate) fn check(&self, _run: &Trajectory, _sandbox: &[SandboxOutcome]) -> RuleReport {
-        todo!()
+    pub(crate) fn check(&self, run: &Trajectory, sandbox: &[SandboxOutcome]) -> RuleReport {
+        self.route(run).check(run, sandbox)
     }
 
     pub(crate) fn uses_sandbox(&self) -> bool {
-        todo!()
+        self.configured.iter().any(Suite::uses_sandbox)
+    }
+
+    pub(crate) fn route(&self, run: &Trajectory) -> &Suite {
+        self.configured.iter().find(|suite| suite.fits(run)).unwrap_or(&self.builtin)
     }
 }
 
@@ -31,6 +64,3 @@ pub(crate) struct RuleReport {
     /// Code that has yet to be run before every check has its result.
     pub(crate) sandbox_jobs: Vec<SandboxJob>,
 }
-
-/// Validators written in Rust.
-pub mod custom {}

@@ -1,0 +1,37 @@
+//! The suite `builtin`: checks that suit any agent.
+
+mod arguments;
+mod ending;
+mod errors;
+mod fabricated;
+mod repeats;
+
+use super::rule::Kind;
+use super::validators::{HttpStatus, SqlSyntax};
+use crate::verdict::Severity::{self, Hard, Soft, Warn};
+
+/// Part of the hash of every suite that includes these checks. Raise it when one of them changes its meaning.
+pub(super) const REVISION: &str = "1";
+
+pub(super) struct Builtin {
+    pub(super) kind: Kind,
+    pub(super) severity: Severity,
+    pub(super) deduction: Option<f64>,
+}
+
+const fn check(kind: Kind, severity: Severity, deduction: Option<f64>) -> Builtin {
+    Builtin { kind, severity, deduction }
+}
+
+pub(super) const CHECKS: &[Builtin] = &[
+    check(Kind::of::<repeats::ToolLoop>("tool_loop"), Soft, Some(40.0)),
+    check(Kind::of::<repeats::RepeatedCall>("repeated_call"), Warn, None),
+    check(Kind::of::<errors::ToolErrors>("tool_errors"), Soft, Some(30.0)),
+    check(Kind::of::<ending::FinalOutput>("final_output"), Soft, Some(50.0)),
+    check(Kind::of::<arguments::ToolArguments>("tool_arguments"), Soft, Some(15.0)),
+    check(Kind::of::<SqlSyntax>("sql_syntax"), Soft, Some(20.0)),
+    check(Kind::of::<HttpStatus>("http_status"), Soft, Some(20.0)),
+    check(Kind::of::<ending::RunComplete>("run_complete"), Warn, None),
+    check(Kind::of::<ending::RunError>("run_error"), Hard, None),
+    check(Kind::of::<fabricated::FabricatedResult>("fabricated_result"), Hard, None),
+];

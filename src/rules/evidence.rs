@@ -1,0 +1,139 @@
+//! Identifiers in text, and the search for them in what the agent was told.
+
+use std::hash::{Hash, Hasher};
+
+use super::json::{Leaf, any_leaf};
+use crate::trajectory::{Evidence, StepKind, Trajectory};
+
+const SHORTEST_IDENTIFIER: usize = 6;
+/// A word of more parts than this is only matched whole, which keeps the search linear.
+const MOST_PARTS: usize = 8;
+
+/// ASCII text compared without regard to case.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Word<'a>(pub(super) &'a str);
+
+impl PartialEq for Word<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(other.0)
+    }
+}
+
+impl Eq for Word<'_> {}
+
+impl Hash for Word<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        for chunk in self.0.as_bytes().chunks(8) {
+            hasher.write_u64(chunk.iter().fold(0, |packed, byte| packed << 8 | u64::from(byte | 0x20)));
+        }
+    }
+}
+
+fn is_joiner(byte: u8) -> bool {
+    byte == b'-' || byte == b'_'
+}
+
+/// Runs of ASCII letters and digits, with the hyphens and underscores inside them.
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+    let bytes = text.as_bytes();
+    let mut read = 0;
+    std::iter::from_fn(move || {
+        let start = read + bytes[read..].iter().position(u8::is_ascii_alphanumeric)?;
+        let length =
+            bytes[start..].iter().position(|&byte| !byte.is_ascii_alphanumeric() && !is_joiner(byte));
+        read = length.map_or(bytes.len(), |length| start + length);
+        Some(text[start..read].trim_end_matches(['-', '_']))
+    })
+}
+
+/// Offers `visit` the word and each run of its parts: `card_77` is found in `gift_card_77`, but `card_7` is not.
+pub(super) fn each_span<'a>(word: &'a str, mut visit: impl FnMut(&'a str)) {
+    let mut ends = [word.len(); MOST_PARTS];
+    let mut parts = 1;
+    for (position, _) in word.bytes().enumerate().filter(|&(_, byte)| is_joiner(byte)) {
+        if parts == MOST_PARTS {
+            return visit(word);
+        }
+        ends[parts - 1] = position;
+        parts += 1;
+    }
+    for first in 0..parts {
+        let start = if first == 0 { 0 } else { ends[first - 1] + 1 };
+        ends[first..parts].iter().for_each(|&end| visit(&word[start..end]));
+    }
+}
+
+fn mixes_letters_and_digits(word: &str) -> bool {
+    word.len() >= SHORTEST_IDENTIFIER
+        && word.bytes().any(|byte| byte.is_ascii_digit())
+        && word.bytes().any(|byte| byte.is_ascii_alphabetic())
+}
+
+/// Prose such as `24-hour` or `5-7-day`.
+fn is_quantity(word: &str) -> bool {
+    let unit = word.trim_start_matches(|character: char| character.is_ascii_digit() || character == '-');
+    let number = &word[..word.len() - unit.len()];
+    number.ends_with('-')
+        && number.split('-').all(|digits| digits.len() <= 3)
+        && unit.bytes().skip(1).all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+}
+
+pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    words(text).filter(|word| mixes_letters_and_digits(word) && !is_quantity(word))
+}
+
+/// The identifiers in `text` that no evidence in the run holds, each once and in order.
+pub(super) fn unsupported_identifiers<'a>(run: &'a Trajectory, text: &'a str) -> Vec<&'a str> {
+    let mut wanted: foldhash::HashSet<Word> = identifiers(text).map(Word).collect();
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+    let all_found = any_evidence(run, &mut |leaf| {
+        let Leaf::Text(evidence) = leaf else { return false };
+        words(evidence).filter(|word| mixes_letters_and_digits(word)).any(|word| {
+            each_span(word, |span| {
+                wanted.remove(&Word(span));
+            });
+            wanted.is_empty()
+        })
+    });
+    if all_found { Vec::new() } else { identifiers(text).filter(|word| wanted.remove(&Word(word))).collect() }
+}
+
+/// Offers `visit` all that the model did not write in this run, the likeliest sources first, until it returns true.
+pub(super) fn any_evidence<'a>(run: &'a Trajectory, visit: &mut impl FnMut(Leaf<'a>) -> bool) -> bool {
+    let said =
+        run.steps.iter().filter(|step| step.kind == StepKind::User).filter_map(|step| step.text.as_ref());
+    let errors = run.tool_calls.iter().filter_map(|call| call.error.as_ref());
+    let texts = (run.user_goal.iter().chain(said).chain(errors))
+        .chain(run.history.iter().map(|message| &message.text))
+        .chain(&run.system_prompt)
+        .chain(run.tool_calls.iter().map(|call| &call.name));
+    run.tool_calls.iter().rev().filter_map(|call| call.result.as_ref()).any(|result| any_leaf(result, visit))
+        || texts.into_iter().any(|text| visit(Leaf::Text(text)))
+}
+
+/// Whether something that the evidence lacks may only have been left out of the trace.
+pub(super) fn has_gaps(run: &Trajectory) -> bool {
+    run.evidence != Evidence::Full
+        || run.tool_calls.iter().any(|call| call.truncated || (call.result.is_none() && !call.failed()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_mix_letters_and_digits() {
+        let text = "退款编号为RF-998877。See _HAT136_, #W2378156, A1234, 20240515, a 24-hour or 5-7-day wait, 12345-abc.";
+        assert_eq!(identifiers(text).collect::<Vec<_>>(), ["RF-998877", "HAT136", "W2378156", "12345-abc"]);
+    }
+
+    #[test]
+    fn an_identifier_is_held_only_by_whole_parts_of_a_word() {
+        let run =
+            Trajectory { user_goal: Some("gift_card_7788 and rf-998877".into()), ..Trajectory::default() };
+        let answer = "card_7788, RF-998877, RF-9988, RF-9988, card_778";
+        assert_eq!(unsupported_identifiers(&run, answer), ["RF-9988", "card_778"]);
+    }
+}

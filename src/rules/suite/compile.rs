@@ -1,0 +1,178 @@
+//! Turns a suite and all it includes into rules, and finds the mistakes in them.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::Suite;
+use super::aggregate::{Aggregator, Grade};
+use super::file::{Points, SuiteFile, Tuning};
+use crate::rules::rule::Rule;
+use crate::rules::yaml::{Mistake, Node, keys_of, unknown_name};
+use crate::rules::{builtin, custom, validators};
+
+const BUILTIN: &str = "builtin";
+
+/// One suite file, read but not yet joined with those it includes.
+pub(crate) struct Source {
+    pub(super) node: Node,
+    pub(super) file: SuiteFile,
+}
+
+impl Source {
+    pub(crate) fn new(node: Node) -> Result<Self, Mistake> {
+        SuiteFile::check_format(&node)?;
+        Ok(Self { file: node.read()?, node })
+    }
+
+    /// The files that this one includes, and the place that names them.
+    pub(crate) fn included_files(&self) -> (impl Iterator<Item = &String>, &Node) {
+        (self.file.include.patterns().iter().filter(|name| *name != BUILTIN), self.node.near("include"))
+    }
+
+    pub(crate) fn has_match(&self) -> bool {
+        self.file.selector != Default::default()
+    }
+
+    fn uses_builtin(&self) -> bool {
+        self.node.get(BUILTIN).is_some() || self.file.include.patterns().iter().any(|name| name == BUILTIN)
+    }
+}
+
+impl Suite {
+    pub(crate) fn builtin() -> Self {
+        let source = Node::parse(BUILTIN, "include: builtin").and_then(Source::new);
+        let suite = source.and_then(|source| Self::compile(BUILTIN, &[], &source));
+        let version = Some(builtin::REVISION.to_owned());
+        Self { version, ..suite.expect("the builtin checks have valid defaults") }
+    }
+
+    /// `included` is in the order of its checks. Where two files set the same thing, the later one wins.
+    pub(crate) fn compile(default_name: &str, included: &[Source], own: &Source) -> Result<Self, Mistake> {
+        let sources: Vec<&Source> = included.iter().chain([own]).collect();
+        let uses_builtin = sources.iter().any(|source| source.uses_builtin());
+        let mut names = CheckNames::default();
+        let mut validators =
+            if uses_builtin { builtin_checks(&sources, &own.node, &mut names)? } else { Vec::new() };
+        for source in &sources {
+            validators.extend(own_validators(source, &mut names)?);
+        }
+        let says_what_to_check = |source: &&Source| {
+            ["validators", "constraints", "reward"].iter().any(|key| source.node.get(key).is_some())
+        };
+        if !uses_builtin && !sources.iter().any(says_what_to_check) {
+            return Err(own.node.mistake(
+                "the suite checks nothing; add `include: [builtin]`, `validators` or `constraints`",
+            ));
+        }
+        let default_aggregator = if uses_builtin { Aggregator::Deductions } else { Aggregator::Weighted };
+        Ok(Self {
+            name: own.file.name.clone().unwrap_or_else(|| default_name.to_owned()),
+            version: own.file.version.clone(),
+            hash: content_hash(&sources, uses_builtin)?,
+            description: own.file.description.clone(),
+            selector: own.file.selector.clone(),
+            aggregator: sources
+                .iter()
+                .rev()
+                .find_map(|source| source.file.aggregator)
+                .unwrap_or(default_aggregator),
+            tool_schemas: sources.iter().flat_map(|source| source.file.tool_schemas.clone()).collect(),
+            validators,
+        })
+    }
+}
+
+/// The names in use, each with its place.
+#[derive(Default)]
+pub(super) struct CheckNames(BTreeMap<String, String>);
+
+impl CheckNames {
+    pub(super) fn claim(&mut self, name: &str, node: &Node) -> Result<String, Mistake> {
+        match self.0.insert(name.to_owned(), format!("the check at {}", node.place())) {
+            Some(other) => Err(node.near("name").mistake(format!("`{name}` is already the name of {other}"))),
+            None if name.trim().is_empty() => Err(node.near("name").mistake("the name is empty")),
+            None => Ok(name.to_owned()),
+        }
+    }
+
+    /// The given name, or else `<kind>_<index>`, counted on where an included file has that too.
+    pub(super) fn name(
+        &mut self,
+        given: Option<&str>,
+        kind: &str,
+        index: usize,
+        node: &Node,
+    ) -> Result<String, Mistake> {
+        let unused = (index..).map(|index| format!("{kind}_{index}")).find(|name| !self.0.contains_key(name));
+        self.claim(given.or(unused.as_deref()).unwrap_or(kind), node)
+    }
+}
+
+type Validators = Vec<(Grade, Box<dyn Rule>)>;
+
+fn builtin_checks(sources: &[&Source], root: &Node, names: &mut CheckNames) -> Result<Validators, Mistake> {
+    let known: Vec<&str> = builtin::CHECKS.iter().map(|check| check.kind.name).collect();
+    let sections = || sources.iter().filter_map(|source| source.node.get(BUILTIN));
+    sections().try_for_each(|section| section.allow_keys(&known))?;
+    let mut checks = Validators::new();
+    for check in builtin::CHECKS {
+        let (mut enabled, mut settings) = (true, root.emptied());
+        for entry in sections().filter_map(|section| section.get(check.kind.name)) {
+            if entry.is_map() {
+                entry.allow_keys(&[keys_of::<Tuning>(), (check.kind.keys)()].concat())?;
+                enabled = entry.split(&["enabled"]).0.read::<Tuning>()?.enabled.unwrap_or(true);
+                settings = entry.over(&settings);
+            } else {
+                enabled = entry.read()?;
+            }
+        }
+        let (tuning, config) = settings.split(keys_of::<Tuning>());
+        let (Tuning { severity, weight, deduction, .. }, rule) =
+            (tuning.read()?, (check.kind.build)(&config)?);
+        if enabled {
+            let name = check.kind.name;
+            let severity = severity.or((weight.is_none() && deduction.is_none()).then_some(check.severity));
+            names
+                .0
+                .insert(name.to_owned(), format!("a builtin check; `builtin: {{ {name}: false }}` frees it"));
+            checks.push((
+                Grade::new(name.to_owned(), severity, weight, deduction.or(check.deduction.map(Points))),
+                rule,
+            ));
+        }
+    }
+    Ok(checks)
+}
+
+fn own_validators(source: &Source, names: &mut CheckNames) -> Result<Validators, Mistake> {
+    let mut kinds: BTreeMap<_, _> = validators::KINDS.iter().map(|kind| (kind.name, kind.build)).collect();
+    kinds.extend(custom::registered());
+    let entries = source.file.validators.iter().zip(source.node.items("validators"));
+    (entries.enumerate())
+        .map(|(index, (entry, node))| {
+            let Some(build) = kinds.get(entry.kind.as_str()) else {
+                let known: Vec<&str> = kinds.keys().copied().collect();
+                return Err(node.near("type").mistake(unknown_name("validator", &entry.kind, &known)));
+            };
+            let rule = build(node.get("config").unwrap_or(&node.emptied()))?;
+            let name = names.name(entry.name.as_deref(), &entry.kind, index, node)?;
+            let grade = Grade::new(name, entry.severity, entry.weight, entry.deduction);
+            Ok((grade.described(entry.description.as_deref()), rule))
+        })
+        .collect()
+}
+
+fn content_hash(sources: &[&Source], uses_builtin: bool) -> Result<String, Mistake> {
+    let mut hasher = Xxh3::new();
+    if uses_builtin {
+        hasher.update(builtin::REVISION.as_bytes());
+    }
+    for source in sources {
+        let mut content: Value = source.node.read()?;
+        content.sort_all_objects();
+        hasher.update(content.to_string().as_bytes());
+    }
+    Ok(format!("{:016x}", hasher.digest()))
+}
