@@ -1,0 +1,159 @@
+//! What a key or a label says about the value that follows it.
+
+use super::config::{Kind, RedactionConfig};
+use super::fold::digit_count;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Meaning {
+    Sensitive(Kind),
+    /// A bare `name`, which is a person's unless its neighbours say otherwise.
+    SomeName,
+    /// Sensitive only as part of an address.
+    City,
+    /// Too coarse to point at a person, even as part of an address.
+    Coarse,
+    /// An order id or the like, which may look like a phone or card number.
+    Reference,
+    Amount,
+    Plain,
+}
+
+#[derive(Debug)]
+pub(super) struct Keys {
+    added: Vec<String>,
+    kept: Vec<String>,
+}
+
+/// Longer keys are data, not names of fields.
+const LONGEST_KEY: usize = 64;
+
+/// `First-Name`, `firstName` and `first_name` are one key.
+fn normalise<'a>(key: &str, buffer: &'a mut [u8; LONGEST_KEY]) -> &'a str {
+    let letters = key.bytes().filter(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
+    let length = buffer.iter_mut().zip(letters).map(|(slot, byte)| *slot = byte.to_ascii_lowercase()).count();
+    str::from_utf8(&buffer[..length]).unwrap_or_default()
+}
+
+impl Keys {
+    pub(super) fn new(config: &RedactionConfig) -> Self {
+        let all = |keys: &[String]| keys.iter().map(|key| normalise(key, &mut [0; _]).to_owned()).collect();
+        Self { added: all(&config.keys), kept: all(&config.keep_keys) }
+    }
+
+    pub(super) fn meaning(&self, key: &str) -> Meaning {
+        let mut buffer = [0; _];
+        let key = normalise(key, &mut buffer);
+        if self.kept.iter().any(|kept| kept == key) {
+            Meaning::Coarse
+        } else if self.added.iter().any(|added| added == key) {
+            Meaning::Sensitive(Kind::Private)
+        } else {
+            built_in(key)
+        }
+    }
+}
+
+const ENDINGS: &[(Kind, &[&str])] = &[
+    (Kind::Email, &["email", "emails", "emailaddress", "邮箱", "邮箱地址"]),
+    (Kind::Ip, &["ipaddress", "ip地址"]),
+    (
+        Kind::Secret,
+        &[
+            "password", "passwd", "passphrase", "passcode", "secret", "token", "apikey", "accesskey", "secretkey",
+            "privatekey", "authorization", "credentials", "cookie", "密码", "密钥", "口令", "验证码",
+        ],
+    ),
+    (
+        Kind::Phone,
+        &[
+            "phone", "phones", "phonenumber", "phonenumbers", "phoneno", "mobile", "mobilenumber", "电话", "手机",
+            "手机号", "手机号码", "电话号码",
+        ],
+    ),
+    (Kind::Card, &["cardnumber", "cardno", "creditcard", "卡号"]),
+    (Kind::Iban, &["iban", "accountnumber", "bankaccount"]),
+    (
+        Kind::NationalId,
+        &[
+            "socialsecuritynumber", "nationalid", "idcard", "taxid", "passport", "passportnumber", "passportno",
+            "driverslicense", "身份证", "身份证号", "身份证号码", "护照号",
+        ],
+    ),
+    (Kind::BirthDate, &["dateofbirth", "birthdate", "birthday", "出生日期", "生日"]),
+    (
+        Kind::Name,
+        &["firstname", "lastname", "fullname", "middlename", "givenname", "familyname", "surname", "姓名"],
+    ),
+    (
+        Kind::Address,
+        &["address", "addresses", "addressline", "street", "zipcode", "postcode", "postalcode", "地址", "住址", "邮编"],
+    ),
+];
+
+const PEOPLE: &[&str] = &[
+    "user", "customer", "client", "contact", "passenger", "patient", "guest", "recipient", "sender", "employee",
+    "owner", "holder", "cardholder", "accountholder", "person", "member", "buyer", "payee", "real", "legal",
+    "display", "nick", "maiden", "billing", "shipping", "my", "his", "her",
+];
+
+const REFERENCES: &[&str] = &[
+    "order", "tracking", "invoice", "ticket", "transaction", "booking", "reservation", "item", "product", "refund",
+    "shipment", "request", "订单", "运单",
+];
+
+fn built_in(key: &str) -> Meaning {
+    let key = key.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let kind = match key {
+        "name" | "names" | "名字" => return Meaning::SomeName,
+        "city" | "town" | "城市" => return Meaning::City,
+        "country" | "countrycode" | "state" | "province" | "type" | "kind" | "status" => return Meaning::Coarse,
+        "serveraddress" | "baseaddress" | "listenaddress" | "memoryaddress" => return Meaning::Plain,
+        "sku" | "timestamp" => return Meaning::Reference,
+        "pwd" | "pin" | "otp" | "cvv" | "cvc" | "securitycode" => Kind::Secret,
+        "tel" | "fax" | "cell" | "msisdn" | "whatsapp" | "callmeat" | "reachmeat" => Kind::Phone,
+        "ssn" => Kind::NationalId,
+        "dob" | "born" | "bornon" => Kind::BirthDate,
+        "zip" | "addr" => Kind::Address,
+        "收件人" | "收货人" | "联系人" => Kind::Name,
+        _ if key.strip_suffix("name").is_some_and(|owner| PEOPLE.contains(&owner)) => Kind::Name,
+        _ => return by_ending(key),
+    };
+    Meaning::Sensitive(kind)
+}
+
+fn by_ending(key: &str) -> Meaning {
+    // Comparing the last byte first spares most of the string comparisons.
+    let last = key.as_bytes().last();
+    let ends_with_any =
+        |endings: &[&str]| endings.iter().any(|ending| ending.as_bytes().last() == last && key.ends_with(ending));
+    if let Some((kind, _)) = ENDINGS.iter().find(|(_, endings)| ends_with_any(endings)) {
+        return Meaning::Sensitive(*kind);
+    }
+    if ends_with_any(&["amount", "price", "total", "balance", "cost", "cents", "金额"]) {
+        return Meaning::Amount;
+    }
+    let suffixes = ["ids", "id", "number", "no", "编号", "号", "s"];
+    let subject = suffixes.iter().find_map(|suffix| key.strip_suffix(suffix)).unwrap_or(key);
+    if REFERENCES.contains(&subject) { Meaning::Reference } else { Meaning::Plain }
+}
+
+/// Whether a key, as the parent or a neighbour of `name`, shows that a thing is named and not a person.
+pub(super) fn describes_thing(key: &str) -> bool {
+    matches!(
+        normalise(key, &mut [0; _]),
+        "price" | "unitprice" | "sku" | "productid" | "itemid" | "variants" | "quantity" | "product" | "products"
+            | "tool" | "tools" | "function" | "arguments" | "parameters" | "inputschema" | "version" | "mimetype"
+    )
+}
+
+/// Whether a value could be of the kind that its key announces: `"email": "sent"` is no address.
+pub(super) fn is_plausible(kind: Kind, value: &str) -> bool {
+    match kind {
+        Kind::Email => value.contains('@'),
+        Kind::Phone | Kind::Iban | Kind::NationalId => digit_count(value) >= 5,
+        Kind::Card => digit_count(value) >= 12,
+        Kind::Ip | Kind::BirthDate => digit_count(value) >= 2,
+        Kind::Secret => !value.trim_matches(['*', ' ']).is_empty(),
+        _ => value.contains(char::is_alphanumeric),
+    }
+}

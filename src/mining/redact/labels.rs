@@ -1,0 +1,152 @@
+//! Values that text announces: `password=…`, `'name': '…'`, "my zip code is …", `姓名：…`.
+
+use std::ops::Range;
+
+use super::Hit;
+use super::config::Kind;
+use super::fold::{Folded, digit_count, head, is_unspaced, is_word_letter, tail};
+use super::keys::{Keys, Meaning, describes_thing, is_plausible};
+
+/// No labelled value is read further, which keeps the search linear.
+const LONGEST_VALUE: usize = 512;
+
+pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
+    let text: &str = &folded.text;
+    let bytes = text.as_bytes();
+    let mut done = 0;
+    for at in 1..bytes.len() {
+        let (previous, rest) = (bytes[at - 1], &bytes[at..]);
+        let separator = match rest {
+            _ if at < done => continue,
+            [b':' | b'=', ..] => 1,
+            [b' ', b'i', b's', b' ' | b':', ..] => 4,
+            // A number or a code may follow its label directly.
+            [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..] if previous == b' ' => 0,
+            [first, ..] if first.is_ascii_alphanumeric() && !previous.is_ascii() => 0,
+            [0xe0..=0xef, ..] if text[at..].starts_with(['是', '为', '叫']) => 3,
+            _ => continue,
+        };
+        let introduces = text[at..].starts_with('叫') && text[..at].ends_with('我');
+        let Some(kind) = (if introduces { Some(Kind::Name) } else { label_before(keys, text, at) }) else {
+            continue;
+        };
+        let assigned = matches!(rest[0], b':' | b'=');
+        if let Some(range) = value_after(folded, at + separator, kind, assigned)
+            && is_plausible(kind, &text[range.clone()])
+        {
+            done = range.end;
+            hits.push(Hit { range, kind, certain: true });
+        }
+    }
+}
+
+/// The kind that the last few words before `end` announce. The longest label that means something wins.
+fn label_before(keys: &Keys, text: &str, end: usize) -> Option<Kind> {
+    let before = tail(&text[..end], 48).trim_end_matches([' ', '"', '\'', '*', '`']);
+    let in_label = |letter: char| letter.is_alphanumeric() || "_- ".contains(letter);
+    let phrase = before[before.trim_end_matches(in_label).len()..].trim_start_matches([' ', '-']);
+    let starts = phrase.rmatch_indices(' ').map(|(at, _)| at + 1).chain([0]);
+    let meanings = starts.take(3).map(|start| (start, keys.meaning(&phrase[start..])));
+    match meanings.filter(|(_, meaning)| *meaning != Meaning::Plain).last()? {
+        (_, Meaning::Sensitive(kind)) => Some(kind),
+        (0, Meaning::SomeName) if !is_among_things(text, end) => Some(Kind::Name),
+        _ => None,
+    }
+}
+
+/// Whether the keys around a `name` in printed data belong to a product, a tool or the like.
+fn is_among_things(text: &str, at: usize) -> bool {
+    let before = tail(&text[..at], 120).rsplit(['{', '}']).next().unwrap_or_default();
+    let after = head(&text[at..], 120).split(['{', '}']).next().unwrap_or_default();
+    let mut labels = [before, after].into_iter().flat_map(|part| part.split_inclusive([':', '=']));
+    labels.any(|label| {
+        let key = label.strip_suffix([':', '=']).unwrap_or_default().trim_end_matches(['"', '\'', '*']);
+        describes_thing(key.rsplit([' ', '"', '\'', ',', '\n']).next().unwrap_or_default())
+    })
+}
+
+fn value_after(folded: &Folded<'_>, from: usize, kind: Kind, assigned: bool) -> Option<Range<usize>> {
+    let window = head(&folded.text[from..], LONGEST_VALUE);
+    let rest = window.trim_start_matches([' ', '*', ':']);
+    let start = from + window.len() - rest.len();
+    if let Some(quote) = rest.chars().next().filter(|first| "\"'`".contains(*first)) {
+        // A quote inside the value is escaped more deeply than the pair around it.
+        let depth = |at: usize| folded.original(at..at + 1).len();
+        let mut quotes = rest.match_indices(quote).skip(1).map(|(at, _)| start + at);
+        let cut_off = start + rest.find(['\n', '…']).unwrap_or(rest.len());
+        return Some(start + 1..quotes.find(|at| depth(*at) <= depth(start)).unwrap_or(cut_off));
+    }
+    let value = match kind {
+        Kind::Name => bare_name(rest),
+        Kind::Address => bare_address(rest),
+        Kind::BirthDate => bare_date(rest),
+        Kind::Phone | Kind::Card => leading(rest, |letter| letter.is_ascii_digit() || "+-() ".contains(letter))
+            .trim_end_matches(|letter: char| !letter.is_ascii_digit()),
+        Kind::NationalId | Kind::Iban => leading(rest, |letter| letter.is_ascii_alphanumeric() || letter == '-'),
+        Kind::Secret => bare_secret(rest, assigned),
+        Kind::Private if assigned => leading(rest, |letter| !",;&\n{}[]\"。".contains(letter)).trim_end(),
+        Kind::Private => bare_secret(rest, false),
+        Kind::Email | Kind::Ip | Kind::Pattern(_) => "",
+    };
+    Some(start..start + value.len())
+}
+
+fn leading(text: &str, belongs: impl Fn(char) -> bool) -> &str {
+    &text[..text.find(|letter| !belongs(letter)).unwrap_or(text.len())]
+}
+
+/// Up to three capitalised words, or a Chinese name of two or three characters.
+fn bare_name(text: &str) -> &str {
+    if text.starts_with(is_unspaced) {
+        let name = head(leading(text, |letter| is_unspaced(letter) && !"的我是电手邮请想要什你您".contains(letter)), 9);
+        return if name.len() >= 6 { name } else { "" };
+    }
+    let mut end = 0;
+    for word in text.split(' ').take(3) {
+        let name = leading(word, |letter| is_word_letter(letter) || "-'".contains(letter));
+        if !name.starts_with(char::is_uppercase) || name == "I" || name.starts_with("I'") {
+            break;
+        }
+        end += name.len() + usize::from(end > 0);
+        if name.len() < word.len() {
+            break;
+        }
+    }
+    text[..end].trim_end_matches('\'')
+}
+
+/// A house number and street, a postal code, or a Chinese address.
+fn bare_address(text: &str) -> &str {
+    if text.starts_with(is_unspaced) {
+        let address = leading(text, |letter| letter.is_alphanumeric() || letter == '-');
+        return if address.contains(['市', '区', '县', '路', '街', '号']) { address } else { "" };
+    }
+    if !text.starts_with(|letter: char| letter.is_ascii_digit()) {
+        return "";
+    }
+    let line = leading(text, |letter| is_word_letter(letter) || " -".contains(letter));
+    let words = line.split(' ').take_while(|word| word.starts_with(|c: char| c.is_uppercase() || c.is_numeric()));
+    let address = &line[..words.map(|word| word.len() + 1).sum::<usize>().saturating_sub(1)];
+    if address.len() >= 4 { address } else { "" }
+}
+
+/// Up to the year, or to the end of a date that begins with it.
+fn bare_date(text: &str) -> &str {
+    let numeric = leading(text, |letter| letter.is_ascii_digit() || "-/.年月日".contains(letter));
+    if digit_count(numeric) >= 6 {
+        return numeric.trim_end_matches('.');
+    }
+    let words = leading(head(text, 24), |letter| letter.is_ascii_alphanumeric() || " ,".contains(letter));
+    let year = words.as_bytes().windows(4).position(|four| four.iter().all(u8::is_ascii_digit));
+    year.map_or("", |at| &words[..at + 4])
+}
+
+fn bare_secret(text: &str, assigned: bool) -> &str {
+    let word = leading(text, |letter| letter.is_ascii_graphic() && !"\"'`,;&<>{}[]()".contains(letter));
+    let word = word.trim_end_matches('.');
+    let is_prose = word.trim_end_matches(['!', '?', ':']).bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+    // After a colon, a plain word is the secret only if no sentence goes on from it.
+    let stands_alone = assigned && word.len() >= 6 && !text[word.len()..].starts_with(' ');
+    let is_remark = ["required", "missing", "invalid", "expired", "string"].contains(&word);
+    if word.len() >= 3 && (!is_prose || (stands_alone && !is_remark)) { word } else { "" }
+}
