@@ -1,12 +1,58 @@
-//! Runs generated code under bubblewrap.
+//! Runs generated code under bubblewrap. There is no other way for Jev to run code.
 
+mod bubblewrap;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use anyhow::{bail, ensure};
+use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Where and how generated code runs.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+/// Where and how generated code runs. Only suites with a `SandboxValidator` use it.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct SandboxConfig {}
+pub(crate) struct SandboxConfig {
+    /// The bubblewrap program: a name on `PATH`, or a path.
+    bubblewrap: PathBuf,
+    /// How many pieces of code one replica runs at a time.
+    pub(crate) concurrency: usize,
+    /// Folders that code may read besides `/usr`, such as a Python environment.
+    read_only: Vec<PathBuf>,
+    /// The size of `/tmp`, where code starts and may write.
+    #[schemars(with = "String")]
+    scratch: ByteSize,
+    /// The most processes and threads that one piece of code may have.
+    processes: u32,
+}
+
+impl Default for SandboxConfig {
+    fn default() -> Self {
+        Self {
+            bubblewrap: "bwrap".into(),
+            concurrency: 2,
+            read_only: Vec::new(),
+            scratch: ByteSize::mib(64),
+            processes: 32,
+        }
+    }
+}
+
+impl SandboxConfig {
+    pub(crate) fn validate(&mut self, base: &Path) -> anyhow::Result<()> {
+        ensure!((1..=256).contains(&self.concurrency), "sandbox.concurrency must be from 1 to 256");
+        ensure!(self.processes >= 4, "sandbox.processes must be 4 or more");
+        ensure!(self.scratch >= ByteSize::mib(1), "sandbox.scratch must be 1 MiB or more");
+        if self.bubblewrap.components().count() > 1 {
+            self.bubblewrap = base.join(&self.bubblewrap);
+        }
+        for folder in &mut self.read_only {
+            *folder = std::path::absolute(base.join(&folder))?;
+        }
+        Ok(())
+    }
+}
 
 /// Code to run, with its limits.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,10 +64,21 @@ pub(crate) struct SandboxJob {
     pub(crate) memory_bytes: u64,
 }
 
+/// A job must fit a record, and files must get the same outcome as the service gives.
+const LARGEST_JOB: usize = 512 << 10;
+
 impl SandboxJob {
     /// A stable hash of everything that decides the outcome.
     pub(crate) fn id(&self) -> u64 {
-        todo!()
+        xxhash_rust::xxh3::xxh3_64(self.to_json().as_bytes())
+    }
+
+    pub(crate) fn is_too_large(&self) -> bool {
+        self.to_json().len() > LARGEST_JOB
+    }
+
+    fn to_json(&self) -> String {
+        serde_json::json!([self.command, self.code, self.timeout_ms, self.memory_bytes]).to_string()
     }
 }
 
@@ -33,26 +90,88 @@ pub(crate) struct SandboxOutcome {
     pub(crate) stderr: String,
 }
 
+impl SandboxOutcome {
+    pub(crate) fn broken(job: u64, reason: String) -> Self {
+        Self { job, end: SandboxEnd::Broken(reason), stderr: String::new() }
+    }
+
+    pub(crate) fn too_large(job: u64) -> Self {
+        Self::broken(job, format!("the code is over the limit of {} KiB", LARGEST_JOB >> 10))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum SandboxEnd {
+    /// Code that a signal ended has 128 plus the signal's number.
     Exited(i32),
     TimedOut,
     /// The sandbox itself failed, which says nothing about the code.
     Broken(String),
 }
 
+/// Clones share one bound on concurrency.
 #[derive(Debug, Clone)]
-pub(crate) struct Sandbox {}
+pub(crate) struct Sandbox(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    config: SandboxConfig,
+    running: Mutex<usize>,
+    finished: Condvar,
+}
 
 impl Sandbox {
     /// Fails unless code can really be confined on this machine.
-    pub(crate) fn probe(_config: &SandboxConfig) -> anyhow::Result<Self> {
-        todo!()
+    pub(crate) fn probe(config: &SandboxConfig) -> anyhow::Result<Self> {
+        let shared = Shared { config: config.clone(), running: Mutex::new(0), finished: Condvar::new() };
+        let sandbox = Self(Arc::new(shared));
+        let trial = SandboxJob {
+            command: vec!["sh".to_owned()],
+            code: "test ! -w /usr && test ! -w / && test -w /tmp && exit 42".to_owned(),
+            timeout_ms: 30_000,
+            memory_bytes: 256 << 20,
+        };
+        let reason = match sandbox.run(&trial).end {
+            SandboxEnd::Exited(42) => return Ok(sandbox),
+            SandboxEnd::Broken(reason) => reason,
+            _ => "a trial run was not confined as it should be".to_owned(),
+        };
+        bail!(
+            "a suite has a SandboxValidator, but no sandbox is available: {reason}\n\
+             Jev never runs code unconfined. Install bubblewrap 0.8 or later and prlimit (util-linux) and allow \
+             unprivileged user namespaces, or remove the validator."
+        )
     }
 
-    /// Blocks for at most the job's time limit.
-    pub(crate) fn run(&self, _job: &SandboxJob) -> SandboxOutcome {
-        todo!()
+    /// Waits for its turn, then blocks for at most the job's time limit.
+    pub(crate) fn run(&self, job: &SandboxJob) -> SandboxOutcome {
+        self.in_turn(|| self.run_now(job))
+    }
+
+    /// Like `run`, but a job that is no longer wanted when its turn comes is not started.
+    pub(crate) fn run_if(&self, job: &SandboxJob, wanted: impl FnOnce() -> bool) -> Option<SandboxOutcome> {
+        self.in_turn(|| wanted().then(|| self.run_now(job)))
+    }
+
+    fn in_turn<T>(&self, work: impl FnOnce() -> T) -> T {
+        let Shared { config, running, finished } = &*self.0;
+        let lock = || running.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = finished.wait_while(lock(), |running| *running >= config.concurrency);
+        *turn.unwrap_or_else(PoisonError::into_inner) += 1;
+        let result = work();
+        *lock() -= 1;
+        finished.notify_one();
+        result
+    }
+
+    fn run_now(&self, job: &SandboxJob) -> SandboxOutcome {
+        if job.is_too_large() {
+            return SandboxOutcome::too_large(job.id());
+        }
+        match bubblewrap::run(&self.0.config, job) {
+            Ok((end, stderr)) => SandboxOutcome { job: job.id(), end, stderr },
+            Err(error) => SandboxOutcome::broken(job.id(), format!("{error:#}")),
+        }
     }
 }

@@ -1,40 +1,192 @@
 //! The sandbox stage: runs generated code apart from the fast rules.
+//!
+//! It stores nothing. A request stays uncommitted until its outcome is a fact, so after a crash the code runs again.
 
-use std::convert::Infallible;
+use std::collections::BTreeSet;
+use std::sync::{Arc, mpsc};
 
-use super::{Machine, Millis, Record, Step, Worker};
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Fact, Machine, Record, Step, Worker};
 use crate::config::Settings;
-use crate::sandbox::{Sandbox, SandboxJob};
+use crate::sandbox::{Sandbox, SandboxEnd, SandboxJob, SandboxOutcome};
 
-pub(crate) struct SandboxStage {}
+const REQUEST_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    version: u32,
+    id: u64,
+    /// None when it was too large to send.
+    job: Option<SandboxJob>,
+}
+
+/// The record that asks for a run; its key is the trace id.
+pub(crate) fn encode_request(job: &SandboxJob) -> Vec<u8> {
+    let sendable = (!job.is_too_large()).then(|| job.clone());
+    let request = Request { version: REQUEST_VERSION, id: job.id(), job: sendable };
+    serde_json::to_vec(&request).expect("a request is plain data")
+}
+
+/// A job or its outcome, with the request that it belongs to.
+#[derive(Debug)]
+pub(crate) struct Ticket<T> {
+    offset: i64,
+    trace_id: String,
+    content: T,
+}
+
+pub(crate) struct SandboxStage {
+    concurrency: usize,
+    /// The offsets of the requests whose code is running or waiting for its turn.
+    unfinished: BTreeSet<i64>,
+}
 
 impl SandboxStage {
-    pub(crate) fn new(_settings: &Settings) -> anyhow::Result<Self> {
-        todo!()
+    pub(crate) fn new(settings: &Settings) -> anyhow::Result<Self> {
+        Ok(Self { concurrency: settings.sandbox.concurrency, unfinished: BTreeSet::new() })
     }
 }
 
 impl Machine for SandboxStage {
-    type Job = Infallible;
-    type Done = Infallible;
+    type Job = Ticket<SandboxJob>;
+    type Done = Ticket<SandboxOutcome>;
 
-    fn handle(&mut self, _record: Record, _step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
-        todo!()
+    fn handle(&mut self, record: Record, step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
+        let json: serde_json::Value = serde_json::from_slice(&record.value.unwrap_or_default()).unwrap_or_default();
+        // Such a request is left in the log for a replica that can read it.
+        ensure!(
+            json["version"].as_u64() <= Some(REQUEST_VERSION.into()),
+            "the sandbox request at offset {} was written by a newer Jev: upgrade this replica",
+            record.offset
+        );
+        let trace_id = record.key.and_then(|key| String::from_utf8(key.into()).ok());
+        let Some((trace_id, request)) = trace_id.zip(Request::deserialize(json).ok()) else {
+            step.outbox.events.push(Event::Skipped { what: "record", reason: "unreadable", count: 1 });
+            return Ok(());
+        };
+        let offset = record.offset;
+        let Some(job) = request.job else {
+            return self.finish(Ticket { offset, trace_id, content: SandboxOutcome::too_large(request.id) }, step);
+        };
+        self.unfinished.insert(offset);
+        step.outbox.jobs.push(Ticket { offset, trace_id, content: job });
+        Ok(())
     }
 
     fn advance(&mut self, _step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
-        todo!()
+        Ok(())
+    }
+
+    fn finish(&mut self, done: Self::Done, step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
+        let result = match done.content.end {
+            SandboxEnd::Exited(_) => "exited",
+            SandboxEnd::TimedOut => "timed_out",
+            SandboxEnd::Broken(_) => "broken",
+        };
+        self.unfinished.remove(&done.offset);
+        step.outbox.events.push(Event::SandboxRun { result });
+        step.outbox.facts.push((done.trace_id, Fact::Sandbox(done.content)));
+        Ok(())
+    }
+
+    fn wants_record(&self) -> bool {
+        self.unfinished.len() < self.concurrency
+    }
+
+    fn first_unfinished(&self) -> Option<i64> {
+        self.unfinished.first().copied()
     }
 }
 
-/// The record that asks for a run; its key is the trace id.
-pub(crate) fn encode_request(_job: &SandboxJob) -> Vec<u8> {
-    todo!()
+/// One is made for each partition; `sandbox` bounds their concurrency together.
+pub(crate) fn worker(sandbox: &Sandbox) -> Box<dyn Worker<Ticket<SandboxJob>, Ticket<SandboxOutcome>>> {
+    let (report, done) = mpsc::channel();
+    Box::new(Threads { sandbox: sandbox.clone(), report: Arc::new(report), done })
 }
 
-/// One is made for each partition; `sandbox` bounds their concurrency together.
-pub(crate) fn worker(
-    _sandbox: &Sandbox,
-) -> Box<dyn Worker<<SandboxStage as Machine>::Job, <SandboxStage as Machine>::Done>> {
-    todo!()
+struct Threads {
+    sandbox: Sandbox,
+    /// Threads hold it weakly, so that they can tell when their jobs were abandoned.
+    report: Arc<mpsc::Sender<Ticket<SandboxOutcome>>>,
+    done: mpsc::Receiver<Ticket<SandboxOutcome>>,
+}
+
+impl Worker<Ticket<SandboxJob>, Ticket<SandboxOutcome>> for Threads {
+    fn start(&mut self, Ticket { offset, trace_id, content: job }: Ticket<SandboxJob>) {
+        let (sandbox, report) = (self.sandbox.clone(), Arc::downgrade(&self.report));
+        let (id, trace) = (job.id(), trace_id.clone());
+        let spawned = std::thread::Builder::new().name("sandbox".to_owned()).spawn(move || {
+            let outcome = sandbox.run_if(&job, || report.strong_count() > 0);
+            if let Some((content, report)) = outcome.zip(report.upgrade()) {
+                report.send(Ticket { offset, trace_id: trace, content }).ok();
+            }
+        });
+        if let Err(error) = spawned {
+            let content = SandboxOutcome::broken(id, format!("cannot start a thread: {error}"));
+            self.report.send(Ticket { offset, trace_id, content }).ok();
+        }
+    }
+
+    fn take_done(&mut self) -> Option<Ticket<SandboxOutcome>> {
+        self.done.try_recv().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pipeline::{Outbox, State};
+
+    const VERSION_1: &str = include_str!("../../../tests/data/records/v1/sandbox_request.json");
+
+    fn job(code: &str) -> SandboxJob {
+        SandboxJob { command: vec!["sh".into()], code: code.into(), timeout_ms: 5000, memory_bytes: 1 << 28 }
+    }
+
+    fn request(offset: i64, value: impl Into<bytes::Bytes>) -> Record {
+        Record { offset, key: Some("t1".into()), value: Some(value.into()), ..Record::default() }
+    }
+
+    fn with_stage(scenario: impl FnOnce(&mut SandboxStage, &mut Step<'_, Ticket<SandboxJob>>)) {
+        let mut step = Step { now: 0, lag: None, state: &mut State::in_memory(), outbox: &mut Outbox::default() };
+        scenario(&mut SandboxStage::new(&Settings::default()).unwrap(), &mut step);
+    }
+
+    #[test]
+    fn a_slow_job_holds_the_offset_and_a_full_stage_leaves_the_backlog_in_the_log() {
+        with_stage(|stage, step| {
+            stage.handle(request(4, VERSION_1), step).unwrap();
+            stage.handle(request(6, encode_request(&job("exit 1"))), step).unwrap();
+            assert!(!stage.wants_record());
+            assert_eq!(step.outbox.jobs[0].content, job("exit 0"));
+            for still_unfinished in [Some(4), None] {
+                let Ticket { offset, trace_id, content } = step.outbox.jobs.pop().unwrap();
+                let content = SandboxOutcome { job: content.id(), end: SandboxEnd::TimedOut, stderr: String::new() };
+                stage.finish(Ticket { offset, trace_id, content: content.clone() }, step).unwrap();
+                assert_eq!(step.outbox.facts.pop(), Some(("t1".into(), Fact::Sandbox(content))));
+                assert_eq!((stage.first_unfinished(), stage.wants_record()), (still_unfinished, true));
+            }
+        });
+    }
+
+    #[test]
+    fn huge_code_gets_an_outcome_without_running() {
+        with_stage(|stage, step| {
+            let huge = job(&"#".repeat(2_000_000));
+            assert!(encode_request(&huge).len() < 100);
+            stage.handle(request(0, encode_request(&huge)), step).unwrap();
+            assert_eq!(step.outbox.facts, [("t1".into(), Fact::Sandbox(SandboxOutcome::too_large(huge.id())))]);
+        });
+    }
+
+    #[test]
+    fn junk_is_counted_and_a_newer_request_is_refused() {
+        with_stage(|stage, step| {
+            stage.handle(request(0, "junk"), step).unwrap();
+            assert!(matches!(step.outbox.events[..], [Event::Skipped { count: 1, .. }]));
+            assert!(stage.handle(request(1, r#"{"version": 2}"#), step).is_err());
+        });
+    }
 }
