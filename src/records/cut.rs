@@ -84,7 +84,8 @@ impl Wire for Verdict {
 impl Cut for Verdict {
     fn cut(&mut self, Budget { items, .. }: Budget) {
         if self.checks.len() > items {
-            self.checks.sort_by_key(|check| (check.status != CheckStatus::Fail, std::cmp::Reverse(check.severity)));
+            self.checks
+                .sort_by_key(|check| (check.status != CheckStatus::Fail, std::cmp::Reverse(check.severity)));
             self.checks.truncate(items);
         }
         self.defect_reasons.truncate(items);
@@ -119,7 +120,8 @@ impl Cut for Trajectory {
             return None;
         }
         let mut run = self.clone();
-        let calls = run.tool_calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.result));
+        let calls =
+            run.tool_calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.result));
         let schemas = run.tool_definitions.iter_mut().filter_map(|tool| tool.parameters.as_mut());
         let states = run.steps.iter_mut().filter_map(|step| step.state.as_mut()).chain(&mut run.final_state);
         calls.chain(schemas).chain(states.flat_map(Map::values_mut)).for_each(|value| flatten(value, depth));
@@ -152,7 +154,8 @@ fn cut_run(run: &mut Trajectory, Budget { bytes, items }: Budget, offending_step
     let call_of_interest = offending_step.map(|step| run.tool_calls.partition_point(|call| call.step < step));
     let kept_calls = keep_ends(&mut run.tool_calls, items, call_of_interest);
     for step in &mut run.steps {
-        step.call = step.call.and_then(|call| kept_calls.binary_search(&(call as usize)).ok()).map(|at| at as u32);
+        step.call =
+            step.call.and_then(|call| kept_calls.binary_search(&(call as usize)).ok()).map(|at| at as u32);
     }
     keep_ends(&mut run.history, items, None);
     run.tool_definitions.truncate(items);

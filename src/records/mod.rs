@@ -62,7 +62,9 @@ trait Wire: Serialize + DeserializeOwned {
                 let mut bytes = Vec::with_capacity(2048);
                 serde_json::to_writer(&mut bytes, self).map(|()| bytes)
             }
-            Format::Protobuf => serde_json::to_value(self).and_then(|json| protobuf::encode(Self::MESSAGE, json)),
+            Format::Protobuf => {
+                serde_json::to_value(self).and_then(|json| protobuf::encode(Self::MESSAGE, json))
+            }
         };
         written.expect("a record is plain data, and a test holds its fields to those of its message")
     }

@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, DeserializeOptions, DynamicMessage, MessageDescriptor, SerializeOptions};
+use prost_reflect::{
+    DescriptorPool, DeserializeOptions, DynamicMessage, MessageDescriptor, SerializeOptions,
+};
 use serde_json::Value;
 
 static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
@@ -31,8 +33,10 @@ pub(super) fn encode(message: &str, mut json: Value) -> serde_json::Result<Vec<u
 }
 
 pub(super) fn decode(message: &str, bytes: &[u8]) -> anyhow::Result<Value> {
-    let options =
-        SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false).skip_default_fields(false);
+    let options = SerializeOptions::new()
+        .use_proto_field_name(true)
+        .stringify_64_bit_integers(false)
+        .skip_default_fields(false);
     let message = DynamicMessage::decode(descriptor(message), bytes)?;
     let mut json = message.serialize_with_options(serde_json::value::Serializer, &options)?;
     each_free_number(&mut json, false, &|number| {

@@ -133,7 +133,8 @@ fn a_huge_result_is_cut_and_marked() {
 fn a_long_run_keeps_its_ends_and_its_offending_step() {
     let mut failure = Failure::decode(&fixture("failure.json")).unwrap();
     failure.cause.step = Some(6000);
-    let call = |step| trajectory::ToolCall { step, result: Some("x".repeat(200).into()), ..Default::default() };
+    let call =
+        |step| trajectory::ToolCall { step, result: Some("x".repeat(200).into()), ..Default::default() };
     let step = |step| trajectory::Step { step, call: Some(step), ..Default::default() };
     failure.trajectory.tool_calls = (0..10_000).map(call).collect();
     failure.trajectory.steps = (0..10_000).map(step).collect();
@@ -147,7 +148,8 @@ fn a_long_run_keeps_its_ends_and_its_offending_step() {
 #[test]
 fn a_verdict_fits_whatever_is_long_in_it() {
     let check = verdict::Check { message: "\u{1}".repeat(300), ..Default::default() };
-    let mut verdict = Verdict { agent: Some("a".repeat(2_000_000)), checks: vec![check; 3000], ..Default::default() };
+    let mut verdict =
+        Verdict { agent: Some("a".repeat(2_000_000)), checks: vec![check; 3000], ..Default::default() };
     verdict.checks[2999].status = verdict::CheckStatus::Fail;
     assert_eq!(through(&verdict, &JSON).failed_checks().count(), 1);
 }

@@ -20,7 +20,9 @@ impl<'a> Folded<'a> {
         while let Some(first) = rest.chars().next() {
             let (letter, width) = match first {
                 '\\' => backslash_escape(rest),
-                '%' => hex_letter(rest.get(1..3)).filter(char::is_ascii).map_or(('%', 1), |letter| (letter, 3)),
+                '%' => {
+                    hex_letter(rest.get(1..3)).filter(char::is_ascii).map_or(('%', 1), |letter| (letter, 3))
+                }
                 _ => (first, first.len_utf8()),
             };
             let letter = narrow(letter);
@@ -83,7 +85,8 @@ pub(super) fn is_word_letter(letter: char) -> bool {
 
 /// Whether the range neither begins nor ends inside a word.
 pub(super) fn stands_alone(text: &str, range: &Range<usize>) -> bool {
-    let inside_word = |at: usize| text[..at].ends_with(is_word_letter) && text[at..].starts_with(is_word_letter);
+    let inside_word =
+        |at: usize| text[..at].ends_with(is_word_letter) && text[at..].starts_with(is_word_letter);
     !inside_word(range.start) && !inside_word(range.end)
 }
 

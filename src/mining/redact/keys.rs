@@ -59,15 +59,40 @@ const ENDINGS: &[(Kind, &[&str])] = &[
     (
         Kind::Secret,
         &[
-            "password", "passwd", "passphrase", "passcode", "secret", "token", "apikey", "accesskey", "secretkey",
-            "privatekey", "authorization", "credentials", "cookie", "密码", "密钥", "口令", "验证码",
+            "password",
+            "passwd",
+            "passphrase",
+            "passcode",
+            "secret",
+            "token",
+            "apikey",
+            "accesskey",
+            "secretkey",
+            "privatekey",
+            "authorization",
+            "credentials",
+            "cookie",
+            "密码",
+            "密钥",
+            "口令",
+            "验证码",
         ],
     ),
     (
         Kind::Phone,
         &[
-            "phone", "phones", "phonenumber", "phonenumbers", "phoneno", "mobile", "mobilenumber", "电话", "手机",
-            "手机号", "手机号码", "电话号码",
+            "phone",
+            "phones",
+            "phonenumber",
+            "phonenumbers",
+            "phoneno",
+            "mobile",
+            "mobilenumber",
+            "电话",
+            "手机",
+            "手机号",
+            "手机号码",
+            "电话号码",
         ],
     ),
     (Kind::Card, &["cardnumber", "cardno", "creditcard", "卡号"]),
@@ -75,8 +100,18 @@ const ENDINGS: &[(Kind, &[&str])] = &[
     (
         Kind::NationalId,
         &[
-            "socialsecuritynumber", "nationalid", "idcard", "taxid", "passport", "passportnumber", "passportno",
-            "driverslicense", "身份证", "身份证号", "身份证号码", "护照号",
+            "socialsecuritynumber",
+            "nationalid",
+            "idcard",
+            "taxid",
+            "passport",
+            "passportnumber",
+            "passportno",
+            "driverslicense",
+            "身份证",
+            "身份证号",
+            "身份证号码",
+            "护照号",
         ],
     ),
     (Kind::BirthDate, &["dateofbirth", "birthdate", "birthday", "出生日期", "生日"]),
@@ -86,19 +121,67 @@ const ENDINGS: &[(Kind, &[&str])] = &[
     ),
     (
         Kind::Address,
-        &["address", "addresses", "addressline", "street", "zipcode", "postcode", "postalcode", "地址", "住址", "邮编"],
+        &[
+            "address",
+            "addresses",
+            "addressline",
+            "street",
+            "zipcode",
+            "postcode",
+            "postalcode",
+            "地址",
+            "住址",
+            "邮编",
+        ],
     ),
 ];
 
 const PEOPLE: &[&str] = &[
-    "user", "customer", "client", "contact", "passenger", "patient", "guest", "recipient", "sender", "employee",
-    "owner", "holder", "cardholder", "accountholder", "person", "member", "buyer", "payee", "real", "legal",
-    "display", "nick", "maiden", "billing", "shipping", "my", "his", "her",
+    "user",
+    "customer",
+    "client",
+    "contact",
+    "passenger",
+    "patient",
+    "guest",
+    "recipient",
+    "sender",
+    "employee",
+    "owner",
+    "holder",
+    "cardholder",
+    "accountholder",
+    "person",
+    "member",
+    "buyer",
+    "payee",
+    "real",
+    "legal",
+    "display",
+    "nick",
+    "maiden",
+    "billing",
+    "shipping",
+    "my",
+    "his",
+    "her",
 ];
 
 const REFERENCES: &[&str] = &[
-    "order", "tracking", "invoice", "ticket", "transaction", "booking", "reservation", "item", "product", "refund",
-    "shipment", "request", "订单", "运单",
+    "order",
+    "tracking",
+    "invoice",
+    "ticket",
+    "transaction",
+    "booking",
+    "reservation",
+    "item",
+    "product",
+    "refund",
+    "shipment",
+    "request",
+    "订单",
+    "运单",
 ];
 
 fn built_in(key: &str) -> Meaning {
@@ -106,7 +189,9 @@ fn built_in(key: &str) -> Meaning {
     let kind = match key {
         "name" | "names" | "名字" => return Meaning::SomeName,
         "city" | "town" | "城市" => return Meaning::City,
-        "country" | "countrycode" | "state" | "province" | "type" | "kind" | "status" => return Meaning::Coarse,
+        "country" | "countrycode" | "state" | "province" | "type" | "kind" | "status" => {
+            return Meaning::Coarse;
+        }
         "serveraddress" | "baseaddress" | "listenaddress" | "memoryaddress" => return Meaning::Plain,
         "sku" | "timestamp" => return Meaning::Reference,
         "pwd" | "pin" | "otp" | "cvv" | "cvc" | "securitycode" => Kind::Secret,
@@ -124,8 +209,9 @@ fn built_in(key: &str) -> Meaning {
 fn by_ending(key: &str) -> Meaning {
     // Comparing the last byte first spares most of the string comparisons.
     let last = key.as_bytes().last();
-    let ends_with_any =
-        |endings: &[&str]| endings.iter().any(|ending| ending.as_bytes().last() == last && key.ends_with(ending));
+    let ends_with_any = |endings: &[&str]| {
+        endings.iter().any(|ending| ending.as_bytes().last() == last && key.ends_with(ending))
+    };
     if let Some((kind, _)) = ENDINGS.iter().find(|(_, endings)| ends_with_any(endings)) {
         return Meaning::Sensitive(*kind);
     }
@@ -141,8 +227,23 @@ fn by_ending(key: &str) -> Meaning {
 pub(super) fn describes_thing(key: &str) -> bool {
     matches!(
         normalise(key, &mut [0; _]),
-        "price" | "unitprice" | "sku" | "productid" | "itemid" | "variants" | "quantity" | "product" | "products"
-            | "tool" | "tools" | "function" | "arguments" | "parameters" | "inputschema" | "version" | "mimetype"
+        "price"
+            | "unitprice"
+            | "sku"
+            | "productid"
+            | "itemid"
+            | "variants"
+            | "quantity"
+            | "product"
+            | "products"
+            | "tool"
+            | "tools"
+            | "function"
+            | "arguments"
+            | "parameters"
+            | "inputschema"
+            | "version"
+            | "mimetype"
     )
 }
 

@@ -80,9 +80,13 @@ fn value_after(folded: &Folded<'_>, from: usize, kind: Kind, assigned: bool) -> 
         Kind::Name => bare_name(rest),
         Kind::Address => bare_address(rest),
         Kind::BirthDate => bare_date(rest),
-        Kind::Phone | Kind::Card => leading(rest, |letter| letter.is_ascii_digit() || "+-() ".contains(letter))
-            .trim_end_matches(|letter: char| !letter.is_ascii_digit()),
-        Kind::NationalId | Kind::Iban => leading(rest, |letter| letter.is_ascii_alphanumeric() || letter == '-'),
+        Kind::Phone | Kind::Card => {
+            leading(rest, |letter| letter.is_ascii_digit() || "+-() ".contains(letter))
+                .trim_end_matches(|letter: char| !letter.is_ascii_digit())
+        }
+        Kind::NationalId | Kind::Iban => {
+            leading(rest, |letter| letter.is_ascii_alphanumeric() || letter == '-')
+        }
         Kind::Secret => bare_secret(rest, assigned),
         Kind::Private if assigned => leading(rest, |letter| !",;&\n{}[]\"。".contains(letter)).trim_end(),
         Kind::Private => bare_secret(rest, false),
@@ -98,7 +102,10 @@ fn leading(text: &str, belongs: impl Fn(char) -> bool) -> &str {
 /// Up to three capitalised words, or a Chinese name of two or three characters.
 fn bare_name(text: &str) -> &str {
     if text.starts_with(is_unspaced) {
-        let name = head(leading(text, |letter| is_unspaced(letter) && !"的我是电手邮请想要什你您".contains(letter)), 9);
+        let name = head(
+            leading(text, |letter| is_unspaced(letter) && !"的我是电手邮请想要什你您".contains(letter)),
+            9,
+        );
         return if name.len() >= 6 { name } else { "" };
     }
     let mut end = 0;
@@ -125,7 +132,8 @@ fn bare_address(text: &str) -> &str {
         return "";
     }
     let line = leading(text, |letter| is_word_letter(letter) || " -".contains(letter));
-    let words = line.split(' ').take_while(|word| word.starts_with(|c: char| c.is_uppercase() || c.is_numeric()));
+    let words =
+        line.split(' ').take_while(|word| word.starts_with(|c: char| c.is_uppercase() || c.is_numeric()));
     let address = &line[..words.map(|word| word.len() + 1).sum::<usize>().saturating_sub(1)];
     if address.len() >= 4 { address } else { "" }
 }
@@ -144,7 +152,8 @@ fn bare_date(text: &str) -> &str {
 fn bare_secret(text: &str, assigned: bool) -> &str {
     let word = leading(text, |letter| letter.is_ascii_graphic() && !"\"'`,;&<>{}[]()".contains(letter));
     let word = word.trim_end_matches('.');
-    let is_prose = word.trim_end_matches(['!', '?', ':']).bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+    let is_prose =
+        word.trim_end_matches(['!', '?', ':']).bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
     // After a colon, a plain word is the secret only if no sentence goes on from it.
     let stands_alone = assigned && word.len() >= 6 && !text[word.len()..].starts_with(' ');
     let is_remark = ["required", "missing", "invalid", "expired", "string"].contains(&word);

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use foldhash::{HashMap, HashSet};
 
 use super::Hit;
@@ -16,9 +15,9 @@ const LONGEST_SOUGHT: usize = 256;
 
 /// Names that are also everyday words, and so count only with a capital or inside an identifier.
 const ALSO_WORDS: &[&str] = &[
-    "will", "may", "mark", "bill", "grant", "hope", "grace", "rose", "page", "long", "young", "white", "black",
-    "brown", "green", "gray", "price", "day", "king", "park", "hall", "wood", "sun", "can", "max", "the", "van",
-    "and", "new", "test", "user", "customer", "guest", "unknown", "none",
+    "will", "may", "mark", "bill", "grant", "hope", "grace", "rose", "page", "long", "young", "white",
+    "black", "brown", "green", "gray", "price", "day", "king", "park", "hall", "wood", "sun", "can", "max",
+    "the", "van", "and", "new", "test", "user", "customer", "guest", "unknown", "none",
 ];
 
 #[derive(Default)]
@@ -30,8 +29,8 @@ pub(super) struct Ledger {
     counts: HashMap<String, usize>,
     /// Digits that the run holds as an order id or the like.
     references: HashSet<String>,
-    /// Finds the spellings, with the entry of each.
-    searcher: Option<(AhoCorasick, Vec<usize>)>,
+    /// The spellings that are looked for everywhere, sorted. An automaton would cost more to build than it saves.
+    sought: Vec<(Vec<u8>, Kind)>,
 }
 
 struct Entry {
@@ -89,22 +88,28 @@ impl Ledger {
             Kind::Name => spelling.chars().count() >= 2,
             _ => spelling.len() >= 4,
         };
-        let sought = self.spellings.iter().filter(|(spelling, at)| distinctive(spelling, self.entries[**at].kind));
-        let (spellings, entries): (Vec<_>, Vec<usize>) = sought.unzip();
-        if !spellings.is_empty() {
-            let mut builder = AhoCorasick::builder();
-            builder.ascii_case_insensitive(true).prefilter(false).kind(Some(AhoCorasickKind::NoncontiguousNFA));
-            self.searcher = builder.build(spellings).ok().map(|searcher| (searcher, entries));
-        }
+        let all = self.spellings.iter().map(|(spelling, at)| (spelling, self.entries[*at].kind));
+        let sought = all.filter(|(spelling, kind)| distinctive(spelling, *kind));
+        self.sought = sought.map(|(spelling, kind)| (spelling.clone().into_bytes(), kind)).collect();
     }
 
     /// Finds the run's values in a text that does not itself show what they are.
     pub(super) fn find_known(&self, text: &str, hits: &mut Vec<Hit>) {
-        let Some((searcher, entries)) = &self.searcher else { return };
-        for found in searcher.find_overlapping_iter(text) {
-            let (range, kind) = (found.range(), self.entries[entries[found.pattern()]].kind);
-            if is_mention(text, &range, kind) {
-                hits.push(Hit { range, kind, certain: false });
+        if self.sought.is_empty() {
+            return;
+        }
+        let bytes = text.as_bytes();
+        let inside_word = |at: usize| at > 0 && bytes[at - 1..=at].iter().all(u8::is_ascii_alphanumeric);
+        for start in (0..bytes.len()).filter(|at| !inside_word(*at) && text.is_char_boundary(*at)) {
+            let mut candidates = self.sought.as_slice();
+            for (depth, byte) in bytes[start..].iter().map(u8::to_ascii_lowercase).enumerate() {
+                candidates = &candidates[candidates.partition_point(|(s, _)| s.get(depth) < Some(&byte))..];
+                candidates = &candidates[..candidates.partition_point(|(s, _)| s[depth] == byte)];
+                let Some((shortest, kind)) = candidates.first() else { break };
+                let range = start..start + depth + 1;
+                if shortest.len() == range.len() && is_mention(text, &range, *kind) {
+                    hits.push(Hit { range, kind: *kind, certain: false });
+                }
             }
         }
     }

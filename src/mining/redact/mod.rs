@@ -97,13 +97,18 @@ impl Redactor {
         if findings
             || !verdict.defect_reasons.is_empty()
             || verdict.signals.iter().any(|signal| signal.text.is_some())
-            || verdict.judge.as_ref().is_some_and(|report| report.error.is_some() || !report.defects.is_empty())
+            || verdict
+                .judge
+                .as_ref()
+                .is_some_and(|report| report.error.is_some() || !report.defects.is_empty())
         {
             return true;
         }
         let mut pass = Pass::learning(self, std::iter::empty());
         let messages = verdict.checks.iter().map(|check| &check.message).filter(|text| !text.is_empty());
-        for text in messages.chain(verdict.reward_steps.iter().map(|entry| &entry.reason)).chain(&verdict.notes) {
+        for text in
+            messages.chain(verdict.reward_steps.iter().map(|entry| &entry.reason)).chain(&verdict.notes)
+        {
             pass.text(text);
         }
         !pass.found_nothing()
@@ -169,7 +174,8 @@ fn replace_content(pass: &mut Pass<'_>, run: &mut Trajectory) {
     for text in history.chain(steps).chain(errors).chain(descriptions).chain(rest.into_iter().flatten()) {
         apply(text, |text| pass.text(text));
     }
-    for value in run.tool_calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.result)) {
+    for value in run.tool_calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.result))
+    {
         apply(value, |value| pass.json(value, Place::Open));
     }
     for state in run.steps.iter_mut().filter_map(|step| step.state.as_mut()).chain(&mut run.final_state) {

@@ -86,7 +86,11 @@ impl<'a> Pass<'a> {
         let mut hits = Vec::new();
         for (index, (_, regex)) in self.redactor.patterns.iter().enumerate() {
             let found = regex.captures_iter(&folded.text).filter_map(|all| all.name("value").or(all.get(0)));
-            hits.extend(found.map(|value| Hit { range: value.range(), kind: Kind::Pattern(index), certain: true }));
+            hits.extend(found.map(|value| Hit {
+                range: value.range(),
+                kind: Kind::Pattern(index),
+                certain: true,
+            }));
         }
         shapes::find(&folded.text, &mut hits);
         labels::find(&self.redactor.keys, &folded, &mut hits);
@@ -135,7 +139,8 @@ impl<'a> Pass<'a> {
         if self.ledger.is_empty() || !message.contains('…') {
             return self.text(message);
         }
-        let mend = |piece: &str| match piece.strip_suffix('…').and_then(|cut| self.ledger.cut_off_value(cut)) {
+        let mend = |piece: &str| match piece.strip_suffix('…').and_then(|cut| self.ledger.cut_off_value(cut))
+        {
             Some((start, placeholder)) => format!("{}{placeholder}…", &piece[..start]),
             None => piece.to_owned(),
         };
@@ -190,7 +195,8 @@ impl<'a> Pass<'a> {
         let mut changes = Vec::new();
         let mut company = None;
         for (key, value) in fields {
-            let inner = self.place_of(key, place, |pass| *company.get_or_insert_with(|| pass.company(fields)));
+            let inner =
+                self.place_of(key, place, |pass| *company.get_or_insert_with(|| pass.company(fields)));
             let new_value = self.json(value, inner);
             // A key such as `first_name` is part of the format. One such as an e-mail address is data.
             let is_format = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
@@ -256,7 +262,10 @@ fn is_placeholder(text: &str, range: &Range<usize>) -> bool {
         label.chars().all(in_label) && label.rsplit_once('_').is_some_and(|(_, n)| n.parse::<u32>().is_ok())
     };
     let value = &text[range.clone()];
-    let bracketed = |word: &str| word.strip_prefix('[').and_then(|w| w.strip_suffix(']')).is_some_and(is_label);
+    let bracketed =
+        |word: &str| word.strip_prefix('[').and_then(|w| w.strip_suffix(']')).is_some_and(is_label);
     value.split([' ', ',']).filter(|word| !word.is_empty()).all(bracketed)
-        || (text[..range.start].ends_with('[') && value.chars().all(in_label) && text[range.end..].starts_with('_'))
+        || (text[..range.start].ends_with('[')
+            && value.chars().all(in_label)
+            && text[range.end..].starts_with('_'))
 }

@@ -157,9 +157,9 @@ impl Census {
                     census.pluses += usize::from(byte == b'+');
                     census.colons += usize::from(byte == b':');
                     census.double_colon |= byte == b':' && previous[1] == b':';
-                    census.number_before_capital |=
-                        byte.is_ascii_uppercase() && matches!(previous, [b'0'..=b'9' | b'h' | b't' | b'd', b' '])
-                            && census.digits > 0;
+                    census.number_before_capital |= byte.is_ascii_uppercase()
+                        && matches!(previous, [b'0'..=b'9' | b'h' | b't' | b'd', b' '])
+                        && census.digits > 0;
                 }
             }
             word = if byte.is_ascii_graphic() { word + 1 } else { 0 };
@@ -173,7 +173,8 @@ impl Census {
 pub(super) fn find(text: &str, hits: &mut Vec<Hit>) {
     let census = Census::of(text);
     for (shape, compiled) in SHAPES.iter().zip(&COMPILED).filter(|(shape, _)| (shape.possible)(&census)) {
-        let regex = compiled.get_or_init(|| Regex::new(shape.pattern).expect("the tests compile every shape"));
+        let regex =
+            compiled.get_or_init(|| Regex::new(shape.pattern).expect("the tests compile every shape"));
         let mut from = 0;
         while let Some(found) = next_match(regex, text, from) {
             let confirmed = (shape.confirm)(&text[found.clone()]).map(|len| found.start..found.start + len);
@@ -199,8 +200,25 @@ fn next_match(regex: &Regex, text: &str, from: usize) -> Option<Range<usize>> {
 }
 
 const NOT_PERSONAL: &[&str] = &[
-    "order", "tracking", "invoice", "ticket", "transaction", "booking", "item", "product", "sku", "amount",
-    "total", "price", "version", "订单", "运单", "快递单", "流水", "金额", "版本",
+    "order",
+    "tracking",
+    "invoice",
+    "ticket",
+    "transaction",
+    "booking",
+    "item",
+    "product",
+    "sku",
+    "amount",
+    "total",
+    "price",
+    "version",
+    "订单",
+    "运单",
+    "快递单",
+    "流水",
+    "金额",
+    "版本",
 ];
 
 /// False for a part of a longer number or identifier, for an amount, and for what the text calls an order.
@@ -268,7 +286,8 @@ fn iban(found: &str) -> Option<usize> {
     let places: Vec<_> = places.take(length).collect();
     let (last, _) = places.get(length - 1)?;
     let rotated = places[4..].iter().chain(&places[..4]);
-    let remainder = rotated.fold(0, |sum, (_, value)| (sum * if *value < 10 { 10 } else { 100 } + value) % 97);
+    let remainder =
+        rotated.fold(0, |sum, (_, value)| (sum * if *value < 10 { 10 } else { 100 } + value) % 97);
     (remainder == 1).then_some(last + 1)
 }
 

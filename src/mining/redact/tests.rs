@@ -27,7 +27,8 @@ fn result_and_answer(result: Value, answer: &str) -> (Value, String) {
 }
 
 fn assert_all(cases: &[(&str, &str)]) {
-    let wrong: Vec<_> = cases.iter().map(|(raw, want)| (text(raw), want)).filter(|(got, want)| got != *want).collect();
+    let wrong: Vec<_> =
+        cases.iter().map(|(raw, want)| (text(raw), want)).filter(|(got, want)| got != *want).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
@@ -53,7 +54,10 @@ fn finds_values_by_shape() {
 #[test]
 fn finds_values_by_label() {
     assert_all(&[
-        ("My name is Mei Kovacs, zip code 28236. Hi Mei", "My name is [NAME_1] [NAME_2], zip code [ADDRESS_1]. Hi [NAME_1]"),
+        (
+            "My name is Mei Kovacs, zip code 28236. Hi Mei",
+            "My name is [NAME_1] [NAME_2], zip code [ADDRESS_1]. Hi [NAME_1]",
+        ),
         ("my password is hunter2. Token: expired", "my password is [SECRET_1]. Token: expired"),
         ("/login?api_key=abcdefgh&user=a%40example.com", "/login?api_key=[SECRET_1]&user=[EMAIL_1]"),
         ("User(name='Ann Lee', dob='1990-04-05')", "User(name='[NAME_1] [NAME_2]', dob='[BIRTH_DATE_1]')"),
@@ -100,13 +104,19 @@ fn a_value_under_a_key_goes_from_the_whole_run() {
             "pin": "[SECRET_1]", "address": {"line": "[ADDRESS_2]", "city": "[ADDRESS_1]", "country": "FR"},
             "email": "sent", "items": [{"name": "Desk Lamp", "price": 1234}], "by": {"[EMAIL_1]": "[PHONE_2]"}})
     );
-    assert_eq!(answer, "[NAME_1], we will send the Desk Lamp to [ADDRESS_2], [ADDRESS_1] and call [PHONE_1].");
+    assert_eq!(
+        answer,
+        "[NAME_1], we will send the Desk Lamp to [ADDRESS_2], [ADDRESS_1] and call [PHONE_1]."
+    );
 }
 
 #[test]
 fn an_order_id_that_looks_like_a_phone_survives_unless_it_is_called_one() {
     let order = json!({"order_id": "13812345678", "amount": 13912345678u64});
-    assert_eq!(result_and_answer(order.clone(), "See 13812345678."), (order.clone(), "See 13812345678.".into()));
+    assert_eq!(
+        result_and_answer(order.clone(), "See 13812345678."),
+        (order.clone(), "See 13812345678.".into())
+    );
     assert_eq!(result_and_answer(order, "Phone: 13812345678").0["order_id"], "[PHONE_1]");
 }
 

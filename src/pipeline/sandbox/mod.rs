@@ -54,7 +54,8 @@ impl Machine for SandboxStage {
     type Done = Ticket<SandboxOutcome>;
 
     fn handle(&mut self, record: Record, step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
-        let json: serde_json::Value = serde_json::from_slice(&record.value.unwrap_or_default()).unwrap_or_default();
+        let json: serde_json::Value =
+            serde_json::from_slice(&record.value.unwrap_or_default()).unwrap_or_default();
         // Such a request is left in the log for a replica that can read it.
         ensure!(
             json["version"].as_u64() <= Some(REQUEST_VERSION.into()),
@@ -68,7 +69,8 @@ impl Machine for SandboxStage {
         };
         let offset = record.offset;
         let Some(job) = request.job else {
-            return self.finish(Ticket { offset, trace_id, content: SandboxOutcome::too_large(request.id) }, step);
+            return self
+                .finish(Ticket { offset, trace_id, content: SandboxOutcome::too_large(request.id) }, step);
         };
         self.unfinished.insert(offset);
         step.outbox.jobs.push(Ticket { offset, trace_id, content: job });
@@ -150,7 +152,8 @@ mod tests {
     }
 
     fn with_stage(scenario: impl FnOnce(&mut SandboxStage, &mut Step<'_, Ticket<SandboxJob>>)) {
-        let mut step = Step { now: 0, lag: None, state: &mut State::in_memory(), outbox: &mut Outbox::default() };
+        let mut step =
+            Step { now: 0, lag: None, state: &mut State::in_memory(), outbox: &mut Outbox::default() };
         scenario(&mut SandboxStage::new(&Settings::default()).unwrap(), &mut step);
     }
 
@@ -163,7 +166,8 @@ mod tests {
             assert_eq!(step.outbox.jobs[0].content, job("exit 0"));
             for still_unfinished in [Some(4), None] {
                 let Ticket { offset, trace_id, content } = step.outbox.jobs.pop().unwrap();
-                let content = SandboxOutcome { job: content.id(), end: SandboxEnd::TimedOut, stderr: String::new() };
+                let content =
+                    SandboxOutcome { job: content.id(), end: SandboxEnd::TimedOut, stderr: String::new() };
                 stage.finish(Ticket { offset, trace_id, content: content.clone() }, step).unwrap();
                 assert_eq!(step.outbox.facts.pop(), Some(("t1".into(), Fact::Sandbox(content))));
                 assert_eq!((stage.first_unfinished(), stage.wants_record()), (still_unfinished, true));
@@ -177,7 +181,10 @@ mod tests {
             let huge = job(&"#".repeat(2_000_000));
             assert!(encode_request(&huge).len() < 100);
             stage.handle(request(0, encode_request(&huge)), step).unwrap();
-            assert_eq!(step.outbox.facts, [("t1".into(), Fact::Sandbox(SandboxOutcome::too_large(huge.id())))]);
+            assert_eq!(
+                step.outbox.facts,
+                [("t1".into(), Fact::Sandbox(SandboxOutcome::too_large(huge.id())))]
+            );
         });
     }
 
