@@ -1,0 +1,4 @@
+apiVersion: 1
+providers:
+  - name: Jev
+    options: { path: /etc/grafana/dashboards }

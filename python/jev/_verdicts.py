@@ -1,0 +1,88 @@
+"""Verdict records as typed objects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Check:
+    """The result of one rule on one run."""
+
+    name: str
+    status: Literal["PASS", "FAIL", "SKIPPED", "ERROR"]
+    severity: Literal["hard", "soft", "warn"]
+    step: int | None
+    message: str
+    span_id: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The scores and findings for one run. `verdict["name"]` reads any field of its JSON record."""
+
+    trace_id: str
+    verdict: Literal["success", "degraded", "failed"]
+    composite_score: float | None
+    defect_reasons: list[str]
+    evidence: Literal["full", "partial", "none"] = field(repr=False)
+    rule_score: float | None = field(repr=False)
+    judge_score: float | None = field(repr=False)
+    business_score: float | None = field(repr=False)
+    judge_status: str = field(repr=False)
+    reward: float | None = field(repr=False)
+    agent: str | None = field(repr=False)
+    agent_version: str | None = field(repr=False)
+    suite: str = field(repr=False)
+    checks: list[Check] = field(repr=False)
+    record: Mapping[str, Any] = field(repr=False)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Verdict":
+        """Reads a parsed JSON verdict, from `jev evaluate` or from the verdicts topic."""
+        checks = [Check(**_known_fields(Check, check)) for check in record["checks"]]
+        return cls(**_known_fields(cls, {**record, "checks": checks, "record": record}))
+
+    def __getitem__(self, name: str) -> Any:
+        return self.record[name]
+
+    @property
+    def passed(self) -> bool:
+        """Whether the verdict is `success`."""
+        return self.verdict == "success"
+
+    def __bool__(self) -> bool:
+        # Otherwise `assert verdict` could never fail.
+        return self.passed
+
+    @property
+    def failed_checks(self) -> list[Check]:
+        """The checks that failed, whatever their severity."""
+        return [check for check in self.checks if check.status == "FAIL"]
+
+    def check(self, name: str) -> Check:
+        """The check of that name. A name that the suite lacks is a `KeyError`."""
+        for check in self.checks:
+            if check.name == name:
+                return check
+        raise KeyError(f"no check is called {name!r}; there are: {', '.join(c.name for c in self.checks)}")
+
+
+class Verdicts(list[Verdict]):
+    """A verdict for each run."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether there were runs, and every verdict is `success`."""
+        return len(self) > 0 and all(verdict.passed for verdict in self)
+
+    def assert_passed(self) -> None:
+        """Raises `AssertionError`, with each run's reasons, unless every verdict is `success`."""
+        __tracebackhide__ = True
+        if not self.passed:
+            lines = [f"{v.trace_id} {v.verdict}: {'; '.join(v.defect_reasons)}" for v in self if not v.passed]
+            raise AssertionError("\n".join([f"{len(lines)} of {len(self)} runs did not succeed", *lines]))
+
+
+def _known_fields(kind: type[Check] | type[Verdict], record: Mapping[str, Any]) -> dict[str, Any]:
+    return {known.name: record.get(known.name) for known in fields(kind)}

@@ -1,0 +1,62 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jev import JevError, run_eval
+
+DATA = Path(__file__).resolve().parents[2] / "tests" / "data"
+TRACES = DATA / "traces" / "pydantic-ai"
+
+
+@pytest.fixture(autouse=True)
+def outside_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("JEV_CONFIG", raising=False)
+
+
+def test_prints_the_report_and_returns_the_verdict(capsys):
+    (verdict,) = run_eval(trace_path=TRACES / "fabricated.pb")
+    assert verdict.verdict == "failed" and not verdict
+    assert verdict.check("fabricated_result") in verdict.failed_checks
+    assert verdict.judge_score is None and verdict["revision"] == 1
+    assert "fabricated_result" in capsys.readouterr().out
+
+
+def test_a_suite_gates_several_files(capsys):
+    paths = [TRACES / "happy.pb", str(TRACES / "unconfirmed.pb")]
+    assert run_eval(paths, quiet=True).passed
+    verdicts = run_eval(paths, config=DATA / "formats" / "refund-spans.yaml", quiet=True)
+    assert sorted(verdict.check("confirmed_first").status for verdict in verdicts) == ["FAIL", "PASS"]
+    with pytest.raises(AssertionError, match="1 of 2 runs did not succeed"):
+        verdicts.assert_passed()
+    assert capsys.readouterr() == ("", "")
+
+
+def test_odd_file_names_and_text_survive():
+    shutil.copy(TRACES / "happy.pb", "--退款 1.pb")
+    run_eval("--退款 1.pb").assert_passed()
+    messages = [{"role": "user", "content": "退款"}, {"role": "assistant", "content": "好"}]
+    Path("chat.json").write_text(json.dumps({"id": "订单\u2028一", "messages": messages}))
+    assert [verdict.trace_id for verdict in run_eval("chat.json")] == ["订单\u2028一"]
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"), [("missing.json", "missing.json"), (".", "no run"), ([], "names no file")]
+)
+def test_nothing_to_score_is_an_error(path, cause):
+    with pytest.raises(JevError, match=cause):
+        run_eval(path)
+
+
+def test_a_misspelt_check_names_the_real_ones():
+    with pytest.raises(KeyError, match="tool_loop"):
+        run_eval(TRACES / "happy.pb")[0].check("tool_lop")
+
+
+def test_the_packaged_program_runs_the_demo():
+    demo = subprocess.run([sys.executable, "-m", "jev", "demo"], capture_output=True, text=True, check=True)
+    assert "degraded" in demo.stdout.lower()
