@@ -55,9 +55,9 @@ impl Usage {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Fault {
+pub(crate) struct Fault {
     pub(super) kind: FaultKind,
-    pub(super) message: String,
+    pub(crate) message: String,
     pub(super) retry_after: Option<Duration>,
 }
 
@@ -85,6 +85,8 @@ pub(super) enum FaultKind {
     ParameterRefused,
     /// The server will not take this run.
     Rejected,
+    /// The call was not made, because the server had just asked for a pause.
+    Withheld,
 }
 
 impl FaultKind {
@@ -100,11 +102,12 @@ impl FaultKind {
             Self::PromptTooLong => "prompt_too_long",
             Self::ParameterRefused => "parameter_refused",
             Self::Rejected => "rejected",
+            Self::Withheld => "withheld",
         }
     }
 
-    /// Whether the run that was asked about could be the cause.
+    /// Whether the run that was asked about could be the cause. Firewalls answer 403 to text they dislike.
     pub(super) fn may_be_the_run(self) -> bool {
-        matches!(self, Self::Overloaded | Self::ServerError | Self::Timeout)
+        matches!(self, Self::Overloaded | Self::ServerError | Self::Timeout | Self::Misconfigured)
     }
 }

@@ -14,6 +14,7 @@ use super::provider::Provider;
 use super::{JudgeConfig, reply};
 
 const LARGEST_BODY: usize = 2 << 20;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 const QUOTA_WORDS: [&str; 4] = ["insufficient_quota", "billing_", "credit balance", "usage limits"];
 const TOO_LONG_WORDS: [&str; 6] =
@@ -110,6 +111,8 @@ impl Client {
         match status {
             402 => FaultKind::QuotaExhausted,
             400 | 403 | 429 if says(&QUOTA_WORDS) => FaultKind::QuotaExhausted,
+            // OpenAI's answer to one prompt that exceeds the account's tokens a minute.
+            429 if says(&["request too large"]) => FaultKind::PromptTooLong,
             429 => FaultKind::RateLimited,
             300..400 | 401 | 403..=405 | 407 => FaultKind::Misconfigured,
             413 => FaultKind::PromptTooLong,
@@ -176,5 +179,8 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let span = |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
     let date =
         || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
-    span("retry-after-ms", 0.001).or_else(|| span("retry-after", 1.0)).or_else(date)
+    span("retry-after-ms", 0.001)
+        .or_else(|| span("retry-after", 1.0))
+        .or_else(date)
+        .map(|wait| wait.min(LONGEST_RETRY_AFTER))
 }

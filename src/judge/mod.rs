@@ -1,15 +1,24 @@
 //! The second layer: a model's opinion of a run.
 
+mod calibration;
 mod call;
+mod caller;
 mod client;
 mod config;
+mod dispatcher;
+mod golden;
+mod health;
 mod hours;
+mod limits;
 mod markdown;
+mod panel;
 mod prompt;
 mod provider;
 mod reply;
 mod request;
 mod rubric;
+#[cfg(test)]
+pub(crate) mod scripted;
 mod tokens;
 mod transcript;
 
@@ -17,7 +26,12 @@ pub(crate) use call::{Call, CallResult, Usage};
 pub(crate) use config::JudgeConfig;
 pub(crate) use request::{Opinion, Request};
 
-use crate::verdict::JudgeReport;
+pub(crate) use calibration::Tally;
+pub(crate) use caller::Caller;
+pub(crate) use dispatcher::{CallSummary, Dispatcher};
+pub(crate) use golden::{GoldenSet, Reference};
+pub(crate) use limits::{Hold, Ledger};
+pub(crate) use panel::{Panel, progress_bar};
 use prompt::Prompt;
 
 /// Something that the judge can be asked.
@@ -43,17 +57,7 @@ pub(crate) struct Answered<A> {
     usage: Option<Usage>,
 }
 
-/// Asks the judge outside the service, at the configured pace.
-#[derive(Debug)]
-pub(crate) struct Panel {}
-
-impl Panel {
-    pub(crate) fn new(_config: &JudgeConfig) -> anyhow::Result<Self> {
-        todo!()
-    }
-
-    /// Blocks until each request has a report, in order. One that cannot be judged has an `error`.
-    pub(crate) fn judge_all(&self, _requests: &[Request]) -> Vec<JudgeReport> {
-        todo!()
-    }
+/// Times in this module are milliseconds since the Unix epoch.
+fn millis(duration: std::time::Duration) -> i64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX / 4)
 }

@@ -10,6 +10,10 @@ use crate::judge::prompt::Prompt;
 pub(super) struct Messages;
 
 impl Provider for Messages {
+    fn semantic_name(&self) -> &'static str {
+        "anthropic"
+    }
+
     fn path(&self, base: &str) -> String {
         format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1"))
     }

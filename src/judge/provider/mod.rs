@@ -24,6 +24,11 @@ pub(crate) enum ProviderName {
 }
 
 impl ProviderName {
+    /// The value of `gen_ai.provider.name`.
+    pub(crate) fn semantic_name(self) -> &'static str {
+        self.provider().semantic_name()
+    }
+
     pub(super) fn provider(self) -> &'static dyn Provider {
         match self {
             Self::Openai => &openai::ChatCompletions { azure: false },
@@ -34,6 +39,8 @@ impl ProviderName {
 }
 
 pub(super) trait Provider: Sync {
+    fn semantic_name(&self) -> &'static str;
+
     /// The path to post to, given that of `judge.base_url` without a closing slash.
     fn path(&self, base: &str) -> String;
 

@@ -12,6 +12,10 @@ pub(super) struct ChatCompletions {
 }
 
 impl Provider for ChatCompletions {
+    fn semantic_name(&self) -> &'static str {
+        if self.azure { "azure.ai.openai" } else { "openai" }
+    }
+
     fn path(&self, base: &str) -> String {
         match base {
             "" if self.azure => "/openai/v1/chat/completions".to_owned(),

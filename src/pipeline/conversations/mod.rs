@@ -1,16 +1,82 @@
 //! The conversations stage: turns what a user said next into feedback about the earlier run.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::convert::Infallible;
 
-use super::{Machine, Millis, Record, Step, Worker};
-use crate::config::Settings;
-use crate::feedback::Turn;
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-pub(crate) struct ConversationsStage {}
+use super::judge::versioned;
+use super::{Event, Fact, Machine, Millis, Record, Step, millis};
+use crate::config::Settings;
+use crate::feedback::{FeedbackConfig, Turn, derive_in_order};
+use crate::trajectory::Feedback;
+
+/// A user's newest turns that are kept. With the longest quotes, they still fit one record of the changelog.
+const MOST_TURNS: usize = 200;
+const EXPIRIES_A_STEP: usize = 500;
+
+pub(crate) struct ConversationsStage {
+    config: FeedbackConfig,
+    /// A turn is kept while a later one can bear on it, and while its own run can be revised.
+    keep_for: Millis,
+    /// The histories that this step has changed, so that a busy user's is decoded and stored once.
+    changed: BTreeMap<String, History>,
+    /// When the last record was written.
+    read_up_to: Millis,
+}
+
+/// A record of the turns topic.
+#[derive(Serialize, Deserialize)]
+struct Sent<T> {
+    at: Millis,
+    turn: T,
+}
+
+/// One user's or conversation's turns, in the order of their spans.
+#[derive(Default, Serialize, Deserialize)]
+struct History {
+    turns: Vec<Kept>,
+    /// The start of the newest turn that was let go. What followed an older one is no longer known.
+    horizon: Option<Timestamp>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    turn: Turn,
+    sent_at: Millis,
+    /// What the run's case was last told.
+    derived: Option<Feedback>,
+}
 
 impl ConversationsStage {
-    pub(crate) fn new(_settings: &Settings) -> anyhow::Result<Self> {
-        todo!()
+    pub(crate) fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let config = settings.feedback.clone();
+        let longest_bearing = config.repeat_within.max(config.correction_within);
+        let keep_for = millis(longest_bearing + settings.assembly.revision_window);
+        Ok(Self { config, keep_for, changed: BTreeMap::new(), read_up_to: Millis::MIN })
+    }
+}
+
+impl History {
+    fn put(&mut self, turn: Turn, sent_at: Millis) {
+        let earlier = self.turns.iter().position(|kept| kept.turn.trace_id == turn.trace_id);
+        let derived = earlier.and_then(|index| self.turns.remove(index).derived);
+        let index = self.turns.partition_point(|kept| kept.turn < turn);
+        self.turns.insert(index, Kept { turn, sent_at, derived });
+    }
+
+    /// Only from the front: a gap would make another turn look like the next.
+    fn trim(&mut self, sent_before: Millis) {
+        let stale = self.turns.iter().take_while(|kept| kept.sent_at < sent_before).count();
+        let surplus = self.turns.len().saturating_sub(MOST_TURNS);
+        let newest_gone = self.turns.drain(..stale.max(surplus)).next_back();
+        self.horizon = self.horizon.max(newest_gone.map(|kept| kept.turn.started_at));
     }
 }
 
@@ -18,16 +84,61 @@ impl Machine for ConversationsStage {
     type Job = Infallible;
     type Done = Infallible;
 
-    fn handle(&mut self, _record: Record, _step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
-        todo!()
+    /// Facts go out after each record, not each step. A replay then repeats all that a failed step had already
+    /// written, whatever the batches, and goes on to correct it.
+    fn handle(&mut self, record: Record, step: &mut Step<'_, Infallible>) -> anyhow::Result<()> {
+        let mut skip = |what, reason| step.outbox.events.push(Event::Skipped { what, reason, count: 1 });
+        let value = record.value.as_deref().unwrap_or_default();
+        let Some(Sent { at, turn }) = versioned::decode::<Sent<Turn>>("a turn", value)? else {
+            skip("record", "unreadable_turn");
+            return Ok(());
+        };
+        self.read_up_to = at;
+        let history = match self.changed.entry(turn.key()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let history = match step.state.get(entry.key())? {
+                    Some(stored) => versioned::decode("a conversation's state", &stored.value)?
+                        .context("a conversation's state is damaged")?,
+                    None => History::default(),
+                };
+                entry.insert(history)
+            }
+        };
+        if history.horizon >= Some(turn.started_at) {
+            skip("feedback", "turn_too_old");
+            return Ok(());
+        }
+        history.put(turn, at);
+        let turns: Vec<&Turn> = history.turns.iter().map(|kept| &kept.turn).collect();
+        let now_derived = derive_in_order(&self.config, &turns);
+        for (kept, derived) in history.turns.iter_mut().zip(now_derived) {
+            if kept.derived != derived {
+                step.outbox
+                    .facts
+                    .push((kept.turn.trace_id.clone(), Fact::Derived(derived.iter().cloned().collect())));
+                kept.derived = derived;
+            }
+        }
+        history.trim(at - self.keep_for);
+        Ok(())
     }
 
-    fn advance(&mut self, _step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
-        todo!()
+    fn advance(&mut self, step: &mut Step<'_, Infallible>) -> anyhow::Result<()> {
+        for (key, history) in std::mem::take(&mut self.changed) {
+            let last_sent = history.turns.iter().map(|kept| kept.sent_at).max().unwrap_or(step.now);
+            step.state.put(&key, versioned::encode(&history), Some(last_sent + self.keep_for));
+        }
+        // Behind a backlog, the turns still unread may need a history that the clock has passed.
+        let time = if step.lag == Some(0) { step.now } else { self.read_up_to };
+        for key in step.state.due(time, EXPIRIES_A_STEP)? {
+            step.state.delete(&key);
+        }
+        Ok(())
     }
 }
 
 /// The record of the turns topic. A revised run is sent again, and replaces its earlier turn.
-pub(crate) fn encode_turn(_turn: &Turn, _now: Millis) -> Vec<u8> {
-    todo!()
+pub(crate) fn encode_turn(turn: &Turn, now: Millis) -> Vec<u8> {
+    versioned::encode(&Sent { at: now, turn })
 }

@@ -1,44 +1,290 @@
 //! The judge stage: paces requests, and turns the answers into facts.
 
-use std::convert::Infallible;
+mod backlog;
+mod event;
+mod progress;
+mod schedule;
+#[cfg(test)]
+mod tests;
+pub(super) mod versioned;
 
-use super::{Machine, Millis, Record, Step, Worker};
+pub(crate) use event::{CalibrationResult, JudgeEvent, Status};
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Fact, Machine, Millis, Record, Step, Worker, millis};
 use crate::config::Settings;
-use crate::judge::Request;
+use crate::judge::{Call, CallResult, Caller, Dispatcher, Hold, Ledger, Opinion, Request};
+use crate::verdict::JudgeReport;
+use backlog::Backlog;
+use progress::Progress;
+use schedule::{Calibration, Schedule};
 
-pub(crate) struct JudgeStage {}
+const STATE_KEY: &str = "judge";
+/// A live request goes by its offset.
+const GOLDEN_RUN: i64 = -1;
+const STATUS_EVERY_MS: Millis = 1000;
+
+pub(crate) struct JudgeStage {
+    dispatcher: Dispatcher<Request>,
+    /// The requests that are waiting or under way, by offset.
+    held: BTreeMap<i64, Held>,
+    progress: Progress,
+    schedule: Schedule,
+    backlog: Backlog,
+    /// What the state holds. None until it has been read.
+    saved: Option<Saved>,
+    last_step: Option<Millis>,
+    next_status: Millis,
+    was_paused: bool,
+    was_over_budget: bool,
+}
+
+struct Held {
+    trace_id: String,
+    content_hash: u64,
+    asked_at: Millis,
+}
+
+/// A record of the judge's topic.
+#[derive(Serialize, Deserialize)]
+struct Asked<R> {
+    at: Millis,
+    request: R,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Saved {
+    ledger: Ledger,
+    progress: Progress,
+    calibration: Calibration,
+}
 
 impl JudgeStage {
-    pub(crate) fn new(_settings: &Settings) -> anyhow::Result<Self> {
-        todo!()
+    /// Reads the golden set, if there is one.
+    pub(crate) fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let dispatcher = Dispatcher::new(&settings.judge)?;
+        Ok(Self {
+            backlog: Backlog::new(&settings.judge, dispatcher.open_share()),
+            dispatcher,
+            held: BTreeMap::new(),
+            progress: Progress::default(),
+            schedule: Schedule::new(settings),
+            saved: None,
+            last_step: None,
+            next_status: Millis::MIN,
+            was_paused: false,
+            was_over_budget: false,
+        })
+    }
+
+    fn restore(&mut self, step: &mut Step<'_, Call>) -> anyhow::Result<()> {
+        if self.saved.is_some() {
+            return Ok(());
+        }
+        let saved = match step.state.get(STATE_KEY)? {
+            Some(entry) => versioned::decode("the judge's state", &entry.value)?
+                .context("the judge's state is damaged")?,
+            None => Saved::default(),
+        };
+        self.dispatcher.take_over(saved.ledger.clone(), step.now);
+        self.progress = saved.progress.clone();
+        if let Some(event) = self.schedule.take_over(saved.calibration.clone()) {
+            report(step, event);
+        }
+        self.saved = Some(saved);
+        Ok(())
+    }
+
+    fn save(&mut self, step: &mut Step<'_, Call>) {
+        let current = Saved {
+            ledger: self.dispatcher.ledger().clone(),
+            progress: self.progress.clone(),
+            calibration: self.schedule.calibration().clone(),
+        };
+        if self.saved.as_ref() != Some(&current) {
+            step.state.put(STATE_KEY, versioned::encode(&current), None);
+            self.saved = Some(current);
+        }
+    }
+
+    /// Before this time, a request's case has stopped waiting for it.
+    fn expiry(&self, now: Millis) -> Millis {
+        now - millis(self.dispatcher.config().max_wait)
+    }
+
+    fn give_opinion(&mut self, offset: i64, opinion: JudgeReport, step: &mut Step<'_, Call>) {
+        let Some(Held { trace_id, content_hash, .. }) = self.held.remove(&offset) else { return };
+        self.progress.finish(offset);
+        self.schedule.note_live_run();
+        report(step, JudgeEvent::Settled { trace_id: trace_id.clone(), error: opinion.error.clone() });
+        step.outbox.facts.push((trace_id, Fact::Opinion(Opinion { content_hash, report: opinion })));
+    }
+
+    fn report_changes(&mut self, step: &mut Step<'_, Call>) {
+        let hold = self.dispatcher.hold();
+        if let (Some(hold), Some(last_step)) = (hold, self.last_step.replace(step.now)) {
+            report(step, JudgeEvent::Throttled { hold, for_ms: (step.now - last_step).max(0) });
+        }
+        let pause = self.dispatcher.pause();
+        if std::mem::replace(&mut self.was_paused, pause.is_some()) != pause.is_some() {
+            report(step, JudgeEvent::Paused { cause: pause.map(|pause| pause.cause.message.clone()) });
+        }
+        // While calls are under way, their reservations may yet come back.
+        if self.dispatcher.in_flight() == 0 {
+            let over_budget = hold == Some(Hold::Budget);
+            if !std::mem::replace(&mut self.was_over_budget, over_budget) && over_budget {
+                report(step, JudgeEvent::BudgetSpent);
+            }
+        }
+    }
+
+    fn report_status(&mut self, step: &mut Step<'_, Call>) {
+        if step.now < self.next_status {
+            return;
+        }
+        self.next_status = step.now + STATUS_EVERY_MS;
+        let config = self.dispatcher.config();
+        let (backlog, warning) = self.backlog.observe(step.now, step.lag, self.held.len());
+        let oldest = self.held.values().map(|held| held.asked_at).min();
+        let status = Status {
+            backlog,
+            backlog_age_ms: oldest.map_or(0, |asked_at| (step.now - asked_at).max(0)),
+            max_wait: config.max_wait,
+            overloaded: self.backlog.is_overloaded(),
+            paused: self.was_paused,
+            spent_today: self.dispatcher.spent_today(step.now),
+            daily_tokens: config.daily_tokens,
+        };
+        for event in [Some(JudgeEvent::Status(status)), warning].into_iter().flatten() {
+            report(step, event);
+        }
     }
 }
 
 impl Machine for JudgeStage {
-    type Job = Infallible;
-    type Done = Infallible;
+    type Job = Call;
+    type Done = CallResult;
 
-    fn handle(&mut self, _record: Record, _step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
-        todo!()
+    fn handle(&mut self, record: Record, step: &mut Step<'_, Call>) -> anyhow::Result<()> {
+        self.restore(step)?;
+        self.backlog.note_record(record.offset);
+        if !self.progress.begin(&record) {
+            return Ok(());
+        }
+        let value = record.value.as_deref().unwrap_or_default();
+        match versioned::decode::<Asked<Request>>("a judge request", value)? {
+            Some(Asked { at, request }) if at >= self.expiry(step.now) => {
+                let held = Held {
+                    trace_id: request.trace_id.clone(),
+                    content_hash: request.content_hash,
+                    asked_at: at,
+                };
+                self.held.insert(record.offset, held);
+                self.dispatcher.add(record.offset, request);
+                return Ok(());
+            }
+            Some(_) => report(step, JudgeEvent::Expired),
+            None => step.outbox.events.push(Event::Skipped {
+                what: "record",
+                reason: "unreadable_judge_request",
+                count: 1,
+            }),
+        }
+        self.progress.finish(record.offset);
+        Ok(())
     }
 
-    fn advance(&mut self, _step: &mut Step<'_, Self::Job>) -> anyhow::Result<()> {
-        todo!()
+    fn advance(&mut self, step: &mut Step<'_, Call>) -> anyhow::Result<()> {
+        self.restore(step)?;
+        let expiry = self.expiry(step.now);
+        for offset in
+            self.dispatcher.withdraw(|id| self.held.get(&id).is_some_and(|held| held.asked_at < expiry))
+        {
+            self.held.remove(&offset);
+            self.progress.finish(offset);
+            report(step, JudgeEvent::Expired);
+        }
+        if let Some(request) = self.schedule.next_run(step.now, self.held.is_empty()) {
+            self.dispatcher.add_first(GOLDEN_RUN, request);
+        }
+        step.outbox.jobs.extend(self.dispatcher.grant(step.now));
+        self.report_changes(step);
+        self.report_status(step);
+        self.save(step);
+        Ok(())
+    }
+
+    fn finish(&mut self, done: CallResult, step: &mut Step<'_, Call>) -> anyhow::Result<()> {
+        let finished = self.dispatcher.finish(done, step.now);
+        let config = self.dispatcher.config();
+        if let Some(call) = finished.call {
+            self.backlog.note_call(&call);
+            let trace_id = finished.id.and_then(|id| self.held.get(&id)).map(|held| held.trace_id.clone());
+            let (provider, model) = (config.provider.semantic_name(), config.model().to_owned());
+            report(step, JudgeEvent::Call { call, provider, model, trace_id });
+        }
+        let (Some(id), Some(answered)) = (finished.id, finished.answered) else { return Ok(()) };
+        let opinion = answered.into_report(config);
+        if id != GOLDEN_RUN {
+            self.give_opinion(id, opinion, step);
+        } else if let Some(event) = self.schedule.record(opinion, step.now) {
+            report(step, event);
+        }
+        Ok(())
+    }
+
+    fn wants_record(&self) -> bool {
+        !self.dispatcher.is_full()
+    }
+
+    fn first_unfinished(&self) -> Option<i64> {
+        self.held.keys().next().copied()
     }
 }
 
-#[derive(Debug)]
-pub(crate) enum JudgeEvent {}
+fn report(step: &mut Step<'_, Call>, event: JudgeEvent) {
+    step.outbox.events.push(Event::Judge(event));
+}
 
 /// The record that asks for an opinion. Past `now` plus `judge.max_wait`, the case has given up on it.
-pub(crate) fn encode_request(_request: &Request, _now: Millis) -> Vec<u8> {
-    todo!()
+pub(crate) fn encode_request(request: &Request, now: Millis) -> Vec<u8> {
+    versioned::encode(&Asked { at: now, request })
 }
 
 /// Makes the calls over HTTP.
 pub(crate) fn worker(
-    _settings: &Settings,
-    _runtime: &tokio::runtime::Handle,
-) -> anyhow::Result<Box<dyn Worker<<JudgeStage as Machine>::Job, <JudgeStage as Machine>::Done>>> {
-    todo!()
+    settings: &Settings,
+    runtime: &tokio::runtime::Handle,
+) -> anyhow::Result<Box<dyn Worker<Call, CallResult>>> {
+    Ok(Box::new(Caller::new(&settings.judge, runtime)?))
+}
+
+impl Worker<Call, CallResult> for Caller {
+    fn start(&mut self, call: Call) {
+        Caller::start(self, call);
+    }
+
+    fn take_done(&mut self) -> Option<CallResult> {
+        self.take_result()
+    }
+}
+
+/// Answers each call at once, as [`crate::judge::scripted::report`] foretells.
+#[cfg(test)]
+#[derive(Default)]
+pub(crate) struct ScriptedWorker(std::collections::VecDeque<Call>);
+
+#[cfg(test)]
+impl Worker<Call, CallResult> for ScriptedWorker {
+    fn start(&mut self, call: Call) {
+        self.0.push_back(call);
+    }
+
+    fn take_done(&mut self) -> Option<CallResult> {
+        self.0.pop_front().map(|call| call.scripted())
+    }
 }

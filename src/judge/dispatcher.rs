@@ -1,0 +1,323 @@
+//! Decides which call to make when, and what to do about its result. It has no socket or clock.
+//!
+//! `add` questions, make the calls that `grant` returns, and hand each result to `finish`.
+//!
+//! A server error can mean an outage, which must spoil no score, or one run that breaks the server, which must not
+//! hold up the rest. So a failure counts against a run only if the judge has answered another call since that
+//! run's last one. When there is no other call to go by, a probe with a trivial run stands in.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::{Call, CallResult, Ending, Fault, FaultKind, Reply, Usage};
+use super::health::{Health, Pause};
+use super::limits::{Grant, Hold, Ledger, Limits};
+use super::prompt::Prompt;
+use super::{Answered, JudgeConfig, Question, Request};
+use crate::rules::RuleReport;
+use crate::trajectory::Trajectory;
+
+/// From 8,000 tokens that leaves 500.
+const MOST_HALVINGS: u32 = 4;
+
+pub(crate) struct Dispatcher<Q> {
+    config: JudgeConfig,
+    limits: Limits,
+    health: Health,
+    waiting: VecDeque<Task<Q>>,
+    flights: BTreeMap<u64, Flight<Q>>,
+    last_ticket: u64,
+    probe: Arc<Prompt>,
+    probed_last: bool,
+    hold: Option<Hold>,
+}
+
+struct Task<Q> {
+    id: i64,
+    question: Q,
+    prompt: Arc<Prompt>,
+    prompt_tokens: u64,
+    not_before: i64,
+    /// Tries that failed although the judge was working.
+    strikes: u32,
+    /// Tries that failed in a way that the run may have caused, and the judge's count of answers at the last.
+    failures: u32,
+    answers_at_failure: u64,
+    halvings: u32,
+    usage: Option<Usage>,
+    model: Option<String>,
+}
+
+struct Flight<Q> {
+    /// None for a probe.
+    task: Option<Task<Q>>,
+    grant: Grant,
+    round: u64,
+    answers_at_start: u64,
+}
+
+/// A call that was made, for metrics and traces.
+#[derive(Debug, Clone)]
+pub(crate) struct CallSummary {
+    /// `ok`, `bad_reply`, `refused`, or the kind of fault.
+    pub(crate) result: &'static str,
+    pub(crate) started_at: i64,
+    pub(crate) took: Duration,
+    pub(crate) usage: Option<Usage>,
+    pub(crate) reserved_tokens: u64,
+}
+
+pub(crate) struct Finished<A> {
+    /// The question that the call was for. None for a probe.
+    pub(crate) id: Option<i64>,
+    pub(crate) call: Option<CallSummary>,
+    /// None while the question has tries left.
+    pub(crate) answered: Option<Answered<A>>,
+}
+
+impl<Q> Task<Q> {
+    fn set_prompt(&mut self, prompt: Prompt) {
+        self.prompt_tokens = prompt.tokens();
+        self.prompt = Arc::new(prompt);
+    }
+
+    fn end<A>(self, answer: Result<A, String>) -> Option<Answered<A>> {
+        Some(Answered { answer, model: self.model, usage: self.usage })
+    }
+}
+
+impl<Q: Question> Dispatcher<Q> {
+    pub(crate) fn new(config: &JudgeConfig) -> anyhow::Result<Self> {
+        let trivial = Trajectory {
+            complete: true,
+            user_goal: Some("Say hello.".to_owned()),
+            final_output: Some("Hello to you.".to_owned()),
+            ..Trajectory::default()
+        };
+        Ok(Self {
+            config: config.clone(),
+            limits: Limits::new(config)?,
+            health: Health::default(),
+            waiting: VecDeque::new(),
+            flights: BTreeMap::new(),
+            last_ticket: 0,
+            probe: Arc::new(Request::new(config, &trivial, &RuleReport::default()).prompt(config)),
+            probed_last: false,
+            hold: None,
+        })
+    }
+
+    pub(crate) fn config(&self) -> &JudgeConfig {
+        &self.config
+    }
+
+    pub(crate) fn take_over(&mut self, ledger: Ledger, now: i64) {
+        self.limits.take_over(ledger, now);
+    }
+
+    /// To be stored before the granted calls are made.
+    pub(crate) fn ledger(&self) -> &Ledger {
+        self.limits.ledger()
+    }
+
+    pub(crate) fn spent_today(&self, now: i64) -> u64 {
+        self.limits.spent_today(now)
+    }
+
+    pub(crate) fn open_share(&self) -> f64 {
+        self.limits.open_share()
+    }
+
+    pub(crate) fn pause(&self) -> Option<&Pause> {
+        self.health.pause()
+    }
+
+    /// What stopped the last `grant`, if work was waiting.
+    pub(crate) fn hold(&self) -> Option<Hold> {
+        self.hold
+    }
+
+    /// Whether enough is waiting to keep every connection busy.
+    pub(crate) fn is_full(&self) -> bool {
+        self.waiting.len() >= self.config.concurrency + 16
+    }
+
+    pub(crate) fn add(&mut self, id: i64, question: Q) {
+        let prompt = question.prompt(&self.config);
+        self.waiting.push_back(Task {
+            id,
+            question,
+            prompt_tokens: prompt.tokens(),
+            prompt: Arc::new(prompt),
+            not_before: i64::MIN,
+            strikes: 0,
+            failures: 0,
+            answers_at_failure: 0,
+            halvings: 0,
+            usage: None,
+            model: None,
+        });
+    }
+
+    pub(crate) fn add_first(&mut self, id: i64, question: Q) {
+        self.add(id, question);
+        self.waiting.rotate_right(1);
+    }
+
+    /// Withdraws the waiting questions that `unwanted` picks, and returns their ids.
+    pub(crate) fn withdraw(&mut self, unwanted: impl Fn(i64) -> bool) -> Vec<i64> {
+        let ids = self.waiting.iter().map(|task| task.id).filter(|id| unwanted(*id)).collect();
+        self.waiting.retain(|task| !unwanted(task.id));
+        ids
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.flights.len()
+    }
+
+    /// The calls that may start within the next half second.
+    pub(crate) fn grant(&mut self, now: i64) -> Vec<Call> {
+        let mut calls = Vec::new();
+        self.hold = None;
+        while let Some(index) = self.waiting.iter().position(|task| task.not_before <= now) {
+            match self.start(index, now) {
+                Ok(call) => calls.push(call),
+                Err(hold) => {
+                    self.hold = Some(hold);
+                    break;
+                }
+            }
+        }
+        calls
+    }
+
+    fn start(&mut self, index: usize, now: i64) -> Result<Call, Hold> {
+        let Health { round, answers, .. } = self.health;
+        let trial_under_way = || self.flights.values().any(|flight| flight.round == round);
+        if self.pause().is_some_and(|pause| now < pause.until || trial_under_way()) {
+            return Err(Hold::Paused);
+        }
+        let next = &self.waiting[index];
+        let unproven = next.failures >= 2 && next.answers_at_failure == answers;
+        let probing = || self.flights.values().any(|flight| flight.task.is_none());
+        if self.flights.len() >= self.config.concurrency || (unproven && probing()) {
+            return Err(Hold::Concurrency);
+        }
+        let in_doubt = unproven || self.pause().is_some_and(|pause| pause.cause.kind.may_be_the_run());
+        let probe = in_doubt && !self.probed_last;
+        let (prompt, tokens) =
+            if probe { (&self.probe, self.probe.tokens()) } else { (&next.prompt, next.prompt_tokens) };
+        let grant = self.limits.grant(now, tokens + self.config.max_output_tokens)?;
+        self.last_ticket += 1;
+        let call = Call { ticket: self.last_ticket, not_before: grant.start, prompt: Arc::clone(prompt) };
+        let task = if probe { None } else { self.waiting.remove(index) };
+        self.flights.insert(call.ticket, Flight { task, grant, round, answers_at_start: answers });
+        self.probed_last = probe;
+        Ok(call)
+    }
+
+    pub(crate) fn finish(&mut self, result: CallResult, now: i64) -> Finished<Q::Answer> {
+        let Some(Flight { task, grant, round, answers_at_start }) = self.flights.remove(&result.ticket)
+        else {
+            return Finished { id: None, call: None, answered: None };
+        };
+        let CallResult { started_at, took, outcome, .. } = result;
+        let id = task.as_ref().map(|task| task.id);
+        let mut call =
+            CallSummary { result: "ok", started_at, took, usage: None, reserved_tokens: grant.tokens };
+        match outcome {
+            Ok(reply) => {
+                self.limits
+                    .settle(grant, reply.usage.map_or(grant.tokens, |usage| usage.input + usage.output));
+                self.health.answered(round);
+                call.usage = reply.usage;
+                let answered = task.and_then(|task| self.read_reply(task, reply, &mut call));
+                Finished { id, call: Some(call), answered }
+            }
+            Err(fault) => {
+                self.limits.settle(grant, if fault.kind == FaultKind::Timeout { grant.tokens } else { 0 });
+                match fault.kind {
+                    FaultKind::PromptTooLong | FaultKind::ParameterRefused | FaultKind::Rejected => {
+                        self.health.answered(round);
+                    }
+                    FaultKind::Withheld => {}
+                    _ => self.health.failed(round, &fault, now),
+                }
+                let call = (fault.kind != FaultKind::Withheld)
+                    .then_some(CallSummary { result: fault.kind.as_str(), ..call });
+                let answered = task.and_then(|task| self.bear_fault(task, fault, answers_at_start, now));
+                Finished { id, call, answered }
+            }
+        }
+    }
+
+    fn read_reply(
+        &mut self,
+        mut task: Task<Q>,
+        reply: Reply,
+        call: &mut CallSummary,
+    ) -> Option<Answered<Q::Answer>> {
+        task.model = reply.model.as_deref().map(super::reply::sentence).filter(|model| !model.is_empty());
+        if let Some(Usage { input, output }) = reply.usage {
+            let before = task.usage.unwrap_or_default();
+            task.usage = Some(Usage { input: before.input + input, output: before.output + output });
+        }
+        let problem = match (task.question.read(&self.config, &reply.text), reply.ending) {
+            (_, Ending::Refused) => {
+                call.result = "refused";
+                return task.end(Err("the judge refused to read the run".to_owned()));
+            }
+            (Ok(answer), _) => return task.end(Ok(answer)),
+            (Err(_), Ending::Cut) => "it was cut off at judge.max_output_tokens".to_owned(),
+            (Err(problem), Ending::Complete) => problem,
+        };
+        call.result = "bad_reply";
+        task.strikes += 1;
+        if task.strikes >= self.config.max_attempts {
+            return task.end(Err(format!("the judge's reply is unusable: {problem}")));
+        }
+        task.set_prompt(task.question.prompt(&self.config).after_bad_reply(&problem));
+        self.waiting.push_front(task);
+        None
+    }
+
+    fn bear_fault(
+        &mut self,
+        mut task: Task<Q>,
+        fault: Fault,
+        answers_at_start: u64,
+        now: i64,
+    ) -> Option<Answered<Q::Answer>> {
+        match fault.kind {
+            FaultKind::Rejected => return task.end(Err(fault.message)),
+            FaultKind::PromptTooLong if task.halvings == MOST_HALVINGS => {
+                return task.end(Err(format!("{} (lower judge.max_input_tokens)", fault.message)));
+            }
+            FaultKind::PromptTooLong => {
+                task.halvings += 1;
+                task.question.halve();
+                task.set_prompt(task.question.prompt(&self.config));
+            }
+            kind if kind.may_be_the_run() => {
+                // The first failure is a strike in hindsight, once a later one has proved to be.
+                if task.failures > 0 && answers_at_start > task.answers_at_failure {
+                    task.strikes = task.strikes.max(1) + 1;
+                }
+                let patience =
+                    if matches!(kind, FaultKind::Overloaded | FaultKind::Misconfigured) { 2 } else { 1 };
+                if task.strikes >= self.config.max_attempts * patience {
+                    return task.end(Err(fault.message));
+                }
+                task.not_before = now + (500 << task.failures.min(5));
+                task.failures += 1;
+                task.answers_at_failure = self.health.answers;
+                self.waiting.push_back(task);
+                return None;
+            }
+            _ => {}
+        }
+        self.waiting.push_front(task);
+        None
+    }
+}

@@ -1,0 +1,124 @@
+//! Mixes the golden set into the judge's traffic, a run at a time. Its scores never become facts.
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{CalibrationResult, JudgeEvent};
+use crate::config::Settings;
+use crate::judge::{GoldenSet, Reference, Request, Tally};
+use crate::mining::Redactor;
+use crate::pipeline::{Millis, millis};
+use crate::score::ScoringConfig;
+use crate::verdict::JudgeReport;
+
+/// While live runs are waiting, golden runs take at most one call in five.
+const LIVE_RUNS_BETWEEN: u32 = 4;
+
+/// The stored part: the round under way, and the last result.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Calibration {
+    /// A hash of the model, rubric and golden set. When one changes, a new round starts at once.
+    subject: u64,
+    due_at: Millis,
+    next_run: usize,
+    tally: Tally,
+    last: Option<CalibrationResult>,
+}
+
+pub(super) struct Schedule {
+    /// A golden set that cannot be read is reported, and does not stop the judge.
+    runs: Result<Vec<(Request, Reference)>, String>,
+    every: Millis,
+    max_deviation: f64,
+    scoring: ScoringConfig,
+    calibration: Calibration,
+    asking: bool,
+    live_runs_since: u32,
+}
+
+impl Schedule {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let runs = load(settings).map_err(|error| format!("{error:#}"));
+        let judge = &settings.judge;
+        let labels: Vec<_> =
+            runs.iter().flatten().map(|(request, label)| (request.content_hash, label)).collect();
+        let subject = xxh3_64(json!([judge.model, judge.rubric, labels]).to_string().as_bytes());
+        Self {
+            runs,
+            every: millis(judge.calibration.every),
+            max_deviation: judge.calibration.max_deviation,
+            scoring: settings.scoring.clone(),
+            calibration: Calibration { subject, ..Calibration::default() },
+            asking: false,
+            live_runs_since: 0,
+        }
+    }
+
+    /// Returns what the metrics of this replica need to hear.
+    pub(super) fn take_over(&mut self, stored: Calibration) -> Option<JudgeEvent> {
+        if let Err(error) = &self.runs {
+            self.calibration = stored;
+            return Some(JudgeEvent::CalibrationFailed { error: error.clone() });
+        }
+        if stored.subject == self.calibration.subject {
+            self.calibration = stored;
+        }
+        let result = self.calibration.last.clone()?;
+        Some(JudgeEvent::Calibrated { result, max_deviation: self.max_deviation, just_now: false })
+    }
+
+    pub(super) fn calibration(&self) -> &Calibration {
+        &self.calibration
+    }
+
+    pub(super) fn note_live_run(&mut self) {
+        self.live_runs_since = self.live_runs_since.saturating_add(1);
+    }
+
+    pub(super) fn next_run(&mut self, now: Millis, idle: bool) -> Option<Request> {
+        if self.asking
+            || now < self.calibration.due_at
+            || !(idle || self.live_runs_since >= LIVE_RUNS_BETWEEN)
+        {
+            return None;
+        }
+        let (request, _) = self.runs.as_ref().ok()?.get(self.calibration.next_run)?;
+        (self.asking, self.live_runs_since) = (true, 0);
+        Some(request.clone())
+    }
+
+    /// Takes the opinion on the run that was handed out last, and returns the result if that ends the round.
+    pub(super) fn record(&mut self, opinion: JudgeReport, now: Millis) -> Option<JudgeEvent> {
+        let (runs, calibration) = (self.runs.as_ref().ok()?, &mut self.calibration);
+        self.asking = false;
+        if let Some(score) = opinion.score {
+            calibration.tally.add(runs.get(calibration.next_run)?.1, score, &self.scoring);
+        }
+        calibration.next_run += 1;
+        if calibration.next_run < runs.len() {
+            return None;
+        }
+        (calibration.next_run, calibration.due_at) = (0, now + self.every);
+        let tally = std::mem::take(&mut calibration.tally);
+        if tally.count() == 0 {
+            let error = format!("no golden run was scored: {}", opinion.error.unwrap_or_default());
+            return Some(JudgeEvent::CalibrationFailed { error });
+        }
+        let result = CalibrationResult { at: now, unscored: runs.len() - tally.count() as usize, tally };
+        calibration.last = Some(result.clone());
+        Some(JudgeEvent::Calibrated { result, max_deviation: self.max_deviation, just_now: true })
+    }
+}
+
+fn load(settings: &Settings) -> anyhow::Result<Vec<(Request, Reference)>> {
+    let Some(path) = &settings.judge.calibration.golden_set else { return Ok(Vec::new()) };
+    let redactor = Redactor::new(&settings.redaction)?;
+    let runs = GoldenSet::read(path, |run| {
+        let run = if settings.judge.redact { redactor.trajectory(&run) } else { run };
+        Request::new(&settings.judge, &run, &Default::default())
+    })?;
+    ensure!(!runs.is_empty(), "the golden set {} holds no run", path.display());
+    Ok(runs)
+}

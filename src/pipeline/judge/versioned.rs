@@ -1,0 +1,33 @@
+//! The stored form of judge requests, turns, and the state of their stages: JSON with a version.
+
+use anyhow::ensure;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    version: u32,
+    body: T,
+}
+
+pub(in crate::pipeline) fn encode(body: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(&Envelope { version: VERSION, body }).expect("stored types have only strings as keys")
+}
+
+/// None for bytes that no release wrote. A newer release's are an error, so that they wait for a replica that has it.
+pub(in crate::pipeline) fn decode<T: DeserializeOwned>(
+    what: &str,
+    bytes: &[u8],
+) -> anyhow::Result<Option<T>> {
+    let Ok(Envelope { version, body }) = serde_json::from_slice::<Envelope<&RawValue>>(bytes) else {
+        return Ok(None);
+    };
+    ensure!(
+        version <= VERSION,
+        "{what} has version {version}, and this release reads up to {VERSION}: upgrade Jev"
+    );
+    Ok(serde_json::from_str(body.get()).ok())
+}
