@@ -57,7 +57,7 @@ impl Turn {
             conversation: conversation.map(|id| xxh3_64(id.as_bytes())),
             ended_at,
             question: Question::of(goal),
-            complaint: is_correction(goal, &config.phrases).then(|| quote.to_owned()),
+            complaint: is_correction(goal, &config.phrases).then(|| quote.replace(char::is_control, " ")),
             quick_close,
         })
     }

@@ -83,7 +83,6 @@ const CALIBRATION_GAUGES: [Gauge<(CalibrationResult, f64)>; 5] = [
 
 impl JudgeMetrics {
     pub(super) fn new(catalog: &mut Catalog) -> Self {
-        catalog.section("The judge");
         let metrics = Self {
             requests: catalog.counter(
                 "jev_judge_requests_total",
