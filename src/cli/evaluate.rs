@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use super::{ConfigArg, Exit};
+use crate::mining::Redactor;
 use crate::offline::{ReadSummary, Selection, score_selected};
+use crate::report::html::HtmlReport;
 use crate::report::{Gate, JsonReport, JunitReport, ProgressBar, Report, Summary, TextReport, plain};
 
 /// Score trace files
@@ -36,6 +38,8 @@ enum Format {
     Json,
     /// JUnit XML, with a test case for each run
     Junit,
+    /// One file for a browser, with filters and each run's steps
+    Html,
 }
 
 const EXAMPLES: &str = "\
@@ -53,6 +57,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
         Format::Text => Box::new(TextReport::new(args.verbose)),
         Format::Json => Box::new(JsonReport),
         Format::Junit => Box::new(JunitReport::new(&gate)),
+        Format::Html => {
+            let redactor = config.settings.page.redact.then(|| Redactor::new(&config.settings.redaction));
+            Box::new(HtmlReport::new(redactor.transpose()?))
+        }
     };
     let (bar, mut summary, mut stopped) = (ProgressBar::new(), Summary::default(), false);
     let mut out = bar.stdout();

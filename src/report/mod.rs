@@ -2,6 +2,7 @@
 
 mod finding;
 mod gate;
+pub(crate) mod html;
 mod junit;
 mod progress;
 mod steps;

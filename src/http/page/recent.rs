@@ -1,0 +1,164 @@
+//! A bounded index of the newest runs: a row for each, and where its records are in the log.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::pipeline::{Millis, Record};
+use crate::records::Published;
+use crate::report::html::Row;
+use crate::verdict::Verdict;
+
+const MAX_REVISIONS: usize = 20;
+
+/// Some records of one partition. It is written as the partition and the offsets, joined by dots.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Place {
+    pub(super) partition: i32,
+    /// Rising.
+    pub(super) offsets: Vec<i64>,
+}
+
+impl Place {
+    fn of(record: &Record) -> Self {
+        Self { partition: record.partition, offsets: vec![record.offset] }
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let (partition, offsets) = text.split_once('.')?;
+        let partition = partition.parse::<u16>().ok()?.into();
+        let offsets = offsets.split('.').map(|offset| offset.parse().ok().filter(|offset| *offset >= 0));
+        Some(
+            Self { partition, offsets: Vec::new() }
+                .join(Self { partition, offsets: offsets.collect::<Option<_>>()? }),
+        )
+    }
+
+    /// Keeps the latest offsets of both. Records in another partition are left out.
+    pub(super) fn join(mut self, other: Self) -> Self {
+        if other.partition == self.partition {
+            self.offsets.extend(other.offsets);
+            self.offsets.sort_unstable();
+            self.offsets.dedup();
+            self.offsets.drain(..self.offsets.len().saturating_sub(MAX_REVISIONS));
+        }
+        self
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}", self.partition)?;
+        self.offsets.iter().try_for_each(|offset| write!(out, ".{offset}"))
+    }
+}
+
+pub(super) struct Run {
+    pub(super) row: Row,
+    pub(super) revisions: Place,
+}
+
+pub(super) struct Recent {
+    runs: Newest<Run>,
+    trajectories: Newest<Place>,
+}
+
+impl Recent {
+    pub(super) fn new(capacity: usize) -> Self {
+        // The two topics are not read in step, so the places of trajectories get room to spare.
+        Self { runs: Newest::new(capacity), trajectories: Newest::new(capacity * 2) }
+    }
+
+    /// A record that cannot be read, such as one from a newer release, is left off the page.
+    pub(super) fn add_verdict(&mut self, record: &Record) {
+        let Some(Ok(verdict)) = record.value.as_deref().map(Verdict::decode) else { return };
+        let earlier = self.revisions(&verdict.trace_id).filter(|place| place.partition == record.partition);
+        let revisions = earlier.into_iter().fold(Place::of(record), Place::join);
+        if revisions.offsets.last() == Some(&record.offset) {
+            self.runs.insert(&verdict.trace_id, record.timestamp, Run { row: Row::new(&verdict), revisions });
+        }
+    }
+
+    pub(super) fn add_trajectory(&mut self, record: &Record) {
+        if let Some(Ok(trace_id)) = record.key.as_deref().map(str::from_utf8) {
+            self.trajectories.insert(trace_id, record.timestamp, Place::of(record));
+        }
+    }
+
+    /// The newest first. A revision does not move its run.
+    pub(super) fn runs(&self) -> impl Iterator<Item = (&str, &Run)> {
+        self.runs
+            .order
+            .iter()
+            .rev()
+            .filter_map(|(_, trace_id)| Some((&**trace_id, self.runs.values.get(trace_id)?)))
+    }
+
+    pub(super) fn revisions(&self, trace_id: &str) -> Option<Place> {
+        self.runs.values.get(trace_id).map(|run| run.revisions.clone())
+    }
+
+    pub(super) fn steps(&self, trace_id: &str) -> Option<Place> {
+        self.trajectories.values.get(trace_id).cloned()
+    }
+}
+
+/// Forgets by the records' times, since partitions arrive in no order.
+struct Newest<T> {
+    capacity: usize,
+    values: HashMap<Arc<str>, T>,
+    order: BTreeSet<(Millis, Arc<str>)>,
+}
+
+impl<T> Newest<T> {
+    fn new(capacity: usize) -> Self {
+        Self { capacity, values: HashMap::default(), order: BTreeSet::new() }
+    }
+
+    fn insert(&mut self, key: &str, time: Millis, value: T) {
+        let key = Arc::<str>::from(key);
+        if self.values.insert(Arc::clone(&key), value).is_none() {
+            self.order.insert((time, key));
+        }
+        if self.order.len() > self.capacity
+            && let Some((_, oldest)) = self.order.pop_first()
+        {
+            self.values.remove(&oldest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::OutputConfig;
+
+    fn record(trace_id: &str, partition: i32, offset: i64, timestamp: Millis) -> Record {
+        let verdict = Verdict { trace_id: trace_id.into(), ..Verdict::default() };
+        let value = Some(verdict.encode(&OutputConfig::default()).into());
+        Record { partition, offset, timestamp, key: Some(trace_id.to_owned().into()), value }
+    }
+
+    #[test]
+    fn keeps_the_newest_runs_whatever_order_partitions_come_in() {
+        let mut recent = Recent::new(2);
+        for record in
+            [record("c", 0, 0, 30), record("a", 1, 0, 10), record("b", 1, 1, 20), record("z", 2, 0, 5)]
+        {
+            recent.add_verdict(&record);
+        }
+        recent.add_verdict(&record("b", 1, 7, 40));
+        recent.add_verdict(&record("b", 1, 1, 20));
+        let listed: Vec<_> = recent.runs().map(|(id, run)| format!("{id} at {}", run.revisions)).collect();
+        assert_eq!(listed, ["c at 0.0", "b at 1.1.7"]);
+    }
+
+    #[test]
+    fn a_place_from_a_link_is_put_in_order_or_refused() {
+        assert_eq!(Place::parse("3.9.4.9"), Some(Place { partition: 3, offsets: vec![4, 9] }));
+        for bad in ["", "3", "-1.0", "3.-2", "3.x", "3."] {
+            assert_eq!(Place::parse(bad), None, "{bad}");
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The page of runs: served a view at a time, or written whole as one file. It has no script.
+
+mod overview;
+mod run;
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use minijinja::{Environment, Value, context};
+pub(crate) use overview::{Filter, Overview, Row};
+pub(crate) use run::Revision;
+
+use super::words::plain;
+use super::{Deferred, Report, Summary};
+use crate::mining::Redactor;
+use crate::trajectory::Trajectory;
+use crate::verdict::Verdict;
+
+pub(crate) const STYLE: &str = include_str!("page.css");
+
+/// The `.html` names turn on escaping of every value.
+static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
+    let mut templates = Environment::new();
+    for (name, source) in [
+        ("page.html", include_str!("page.html")),
+        ("overview.html", include_str!("overview.html")),
+        ("row.html", include_str!("row.html")),
+        ("run.html", include_str!("run.html")),
+    ] {
+        templates.add_template(name, source).expect("the templates are valid");
+    }
+    templates
+});
+
+/// Where rows and runs go in a rendered page. Escaping keeps trace text from ever spelling it.
+const SLOT: &str = "<!--slot-->";
+
+fn render(template: &str, context: Value) -> anyhow::Result<String> {
+    Ok(TEMPLATES.get_template(template)?.render(context)?)
+}
+
+/// What the served list says about itself.
+pub(crate) struct Listing<'a> {
+    pub(crate) overview: &'a Overview,
+    /// Each with the address of its run.
+    pub(crate) rows: Vec<(&'a Row, String)>,
+    pub(crate) notices: Vec<String>,
+    pub(crate) redacted: bool,
+}
+
+pub(crate) fn served_list(
+    Listing { overview, rows, notices, redacted }: Listing<'_>,
+) -> anyhow::Result<String> {
+    let page = context! { root => "./", redacted, notices, overview => overview.view(rows.len()) };
+    let rows = rows.iter().map(|(row, link)| render("row.html", overview.row_view(row, link)));
+    Ok(render("page.html", page)?.replacen(SLOT, &rows.collect::<anyhow::Result<String>>()?, 1))
+}
+
+/// One run, or without revisions only the notice. The last revision is the verdict.
+pub(crate) fn served_run(
+    run: Option<&Trajectory>,
+    revisions: &[Revision],
+    notice: Option<String>,
+    redacted: bool,
+) -> anyhow::Result<String> {
+    let latest = revisions.last().map(|latest| &latest.verdict);
+    let body = latest.map(|verdict| {
+        render("run.html", context! { anchor => "run", back => "../", ..run::view(run, verdict, revisions) })
+    });
+    let (title, notices) = (latest.map(|verdict| plain(&verdict.trace_id)), Vec::from_iter(notice));
+    let page = render("page.html", context! { root => "../", title, redacted, notices })?;
+    Ok(page.replacen(SLOT, &body.transpose()?.unwrap_or_default(), 1))
+}
+
+/// The list and every run in one file, where the filters and links work by style rules alone.
+pub(crate) struct HtmlReport {
+    redactor: Option<Redactor>,
+    overview: Overview,
+    rows: Deferred,
+    runs: Deferred,
+    count: usize,
+}
+
+impl HtmlReport {
+    pub(crate) fn new(redactor: Option<Redactor>) -> Self {
+        let overview = Overview::new(Filter::default());
+        Self { redactor, overview, rows: Deferred::new(), runs: Deferred::new(), count: 0 }
+    }
+}
+
+impl Report for HtmlReport {
+    fn run(&mut self, _out: &mut dyn Write, run: &Trajectory, verdict: &Verdict) -> anyhow::Result<()> {
+        self.count += 1;
+        let (row, anchor) = (Row::new(verdict), format!("run-{}", self.count));
+        self.overview.add(&row);
+        self.rows.push(&render("row.html", self.overview.row_view(&row, &format!("#{anchor}")))?)?;
+        let redacted = self.redactor.as_ref().map(|redactor| redactor.trajectory(run));
+        let view = run::view(Some(redacted.as_ref().unwrap_or(run)), verdict, &[]);
+        Ok(self.runs.push(&render("run.html", context! { anchor, back => "#", ..view })?)?)
+    }
+
+    fn finish(&mut self, out: &mut dyn Write, summary: &Summary, problems: &[String]) -> anyhow::Result<()> {
+        let mut notices = summary.caveats();
+        notices.extend(problems.iter().take(5).map(|problem| format!("Unreadable: {}", plain(problem))));
+        let page = context! {
+            file => true, style => STYLE, redacted => self.redactor.is_some(), notices,
+            overview => self.overview.view(self.count),
+        };
+        let page = render("page.html", page)?;
+        let mut slots = [&mut self.rows, &mut self.runs].into_iter();
+        for part in page.split(SLOT) {
+            out.write_all(part.as_bytes())?;
+            slots.next().map(|slot| slot.copy_to(out)).transpose()?;
+        }
+        Ok(())
+    }
+}
+
+fn time(at: jiff::Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
