@@ -1,9 +1,11 @@
 //! `jev evaluate`.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
 
 use super::{ConfigArg, Exit};
 use crate::mining::Redactor;
@@ -22,6 +24,9 @@ pub(super) struct Args {
     traces: Vec<PathBuf>,
     #[arg(long, short, value_enum, default_value_t = Format::Text)]
     format: Format,
+    /// Also write a report to a file, such as junit=report.xml. May be repeated
+    #[arg(long, value_name = "FORMAT=FILE", value_parser = parse_save)]
+    save: Vec<(Format, PathBuf)>,
     /// What makes the exit status 1: failed, degraded (or worse), no-evidence, rule-error, never, or names of checks
     #[arg(long, value_name = "WHAT", value_delimiter = ',', num_args = 1.., default_value = "failed")]
     fail_on: Vec<String>,
@@ -30,7 +35,7 @@ pub(super) struct Args {
     verbose: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {
     /// A report to read
     Text,
@@ -46,41 +51,66 @@ const EXAMPLES: &str = "\
 Examples:
   jev evaluate --traces traces/
   jev evaluate --config refund.yaml --traces runs.jsonl.gz --format json
-  jev evaluate --traces traces/ --fail-on degraded,confirmed_first --format junit > report.xml
+  jev evaluate --traces traces/ --fail-on degraded,confirmed_first --save junit=report.xml
   jev evaluate --traces traces/ --format html > report.html
 
 Exit status: 0 fine; 1 a run failed; 2 bad usage or configuration, unreadable input, or no run at all.";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
     let (gate, config) = (Gate::new(&args.fail_on)?, args.config.load()?);
-    let mut report: Box<dyn Report> = match args.format {
-        Format::Text => Box::new(TextReport::new(args.verbose)),
-        Format::Json => Box::new(JsonReport),
-        Format::Junit => Box::new(JunitReport::new(&gate)),
-        Format::Html => {
-            let redactor = config.settings.page.redact.then(|| Redactor::new(&config.settings.redaction));
-            Box::new(HtmlReport::new(redactor.transpose()?))
-        }
+    let report = |format, on_stdout| -> anyhow::Result<Box<dyn Report>> {
+        Ok(match format {
+            Format::Text if on_stdout => Box::new(TextReport::new(args.verbose)),
+            Format::Text => Box::new(TextReport::new(args.verbose).without_colour()),
+            Format::Json => Box::new(JsonReport),
+            Format::Junit => Box::new(JunitReport::new(&gate)),
+            Format::Html => {
+                let redactor = config.settings.page.redact.then(|| Redactor::new(&config.settings.redaction));
+                Box::new(HtmlReport::new(redactor.transpose()?))
+            }
+        })
     };
-    let (bar, mut summary, mut stopped) = (ProgressBar::new(), Summary::default(), false);
-    let mut out = bar.stdout();
+    let bar = ProgressBar::new();
+    let mut outputs: Vec<(_, Box<dyn Write>)> = vec![(report(args.format, true)?, Box::new(bar.stdout()))];
+    for (format, path) in &args.save {
+        outputs.push((report(*format, false)?, Box::new(create(path, &args.traces)?)));
+    }
+
+    let (mut summary, mut stopped) = (Summary::default(), false);
     let selection = Selection { paths: &args.traces, wanted: &|_| true, progress: &|done| bar.show(done) };
     let read = score_selected(&config, &selection, &mut |run, verdict| {
         summary.add(&verdict);
         stopped |= gate.stops(&verdict);
-        report.run(&mut out, &run, &verdict)
+        outputs.iter_mut().try_for_each(|(report, out)| report.run(out, &run, &verdict))
     })?;
     bar.clear();
-    if read.runs > 0 {
-        report.finish(&mut out, &summary, &read.problems)?;
+    for (report, out) in outputs.iter_mut().filter(|_| read.runs > 0) {
+        report.finish(out, &summary, &read.problems)?;
+        out.flush()?;
     }
-    out.flush()?;
+
     if args.format != Format::Text {
         summary.caveats().iter().for_each(|caveat| eprintln!("note: {}", plain(caveat)));
     }
     let input = conclude(&read)?;
     gate.verify(&summary)?;
     Ok(if input == Exit::Fine && stopped { Exit::RunFailed } else { input })
+}
+
+fn parse_save(text: &str) -> Result<(Format, PathBuf), String> {
+    let (format, path) = text.split_once('=').unwrap_or_default();
+    match Format::from_str(format, true) {
+        Ok(format) if !path.is_empty() => Ok((format, path.into())),
+        _ => Err("expected text, json, junit or html, then `=` and a file, as in junit=report.xml".into()),
+    }
+}
+
+fn create(path: &Path, inputs: &[PathBuf]) -> anyhow::Result<BufWriter<File>> {
+    if let Ok(existing) = path.canonicalize() {
+        let is_input = inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == existing));
+        ensure!(!is_input, "--save would overwrite {}, which is also an input", path.display());
+    }
+    File::create(path).map(BufWriter::new).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Says on standard error what was passed over and what was unreadable. Finding no run is an error.

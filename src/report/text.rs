@@ -16,6 +16,7 @@ const FEW: usize = 3;
 
 pub(crate) struct TextReport {
     verbose: bool,
+    coloured: bool,
     /// The first runs, until it is known that there are more than a few.
     held: Option<Vec<Verdict>>,
     /// The last run was one line, and the next may follow it without a gap.
@@ -24,7 +25,16 @@ pub(crate) struct TextReport {
 
 impl TextReport {
     pub(crate) fn new(verbose: bool) -> Self {
-        Self { verbose, held: Some(Vec::new()), packed: false }
+        Self { verbose, coloured: true, held: Some(Vec::new()), packed: false }
+    }
+
+    /// For a file. Otherwise colour follows standard output.
+    pub(crate) fn without_colour(self) -> Self {
+        Self { coloured: false, ..self }
+    }
+
+    fn put(&self, out: &mut dyn Write, text: &str) -> std::io::Result<()> {
+        out.write_all(if self.coloured { text.into() } else { console::strip_ansi_codes(text) }.as_bytes())
     }
 
     fn write(&mut self, out: &mut dyn Write, verdict: &Verdict) -> std::io::Result<()> {
@@ -34,7 +44,7 @@ impl TextReport {
             text = format!("{}{text}\n", if self.packed { "\n" } else { "" });
         }
         self.packed = is_one_line;
-        out.write_all(text.as_bytes())
+        self.put(out, &text)
     }
 
     fn release(&mut self, out: &mut dyn Write) -> std::io::Result<()> {
@@ -54,23 +64,16 @@ impl Report for TextReport {
     fn finish(&mut self, out: &mut dyn Write, summary: &Summary, problems: &[String]) -> anyhow::Result<()> {
         self.verbose |= self.held.is_some();
         self.release(out)?;
-        if self.packed {
-            writeln!(out)?;
-        }
+        let mut lines = Vec::from_iter(self.packed.then(String::new));
         if summary.runs > 1 && !summary.checks().is_empty() {
-            writeln!(out, "{}", check_table(summary))?;
+            lines.push(check_table(summary));
         }
-        for caveat in summary.caveats() {
-            writeln!(out, "{}", style(plain(&caveat)).yellow())?;
-        }
-        if !problems.is_empty() {
-            writeln!(
-                out,
-                "{}",
-                style("Part of the input was unreadable, so runs may be missing here.").yellow()
-            )?;
-        }
-        Ok(writeln!(out, "{}", totals(summary))?)
+        let unread = (!problems.is_empty())
+            .then(|| "Part of the input was unreadable, so runs may be missing.".into());
+        let caveats = summary.caveats().into_iter().chain(unread);
+        lines.extend(caveats.map(|caveat| style(plain(&caveat)).yellow().to_string()));
+        lines.push(totals(summary));
+        Ok(self.put(out, &(lines.join("\n") + "\n"))?)
     }
 }
 
