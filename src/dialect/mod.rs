@@ -1,32 +1,58 @@
-//! Spans to a trajectory.
+//! Spans to a trajectory, in two halves.
+//!
+//! [`SpanReader::read`] looks at each span alone and keeps what scoring needs of it as a [`Fragment`], free of any
+//! framework's conventions. A [`SpanSet`] collects the fragments of one trace and assembles the run.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+mod assemble;
+mod config;
+mod content;
+mod conventions;
+mod extract;
+mod fragment;
+mod messages;
+mod span_set;
+#[cfg(test)]
+mod tests;
+mod vocabulary;
 
-use crate::otlp::{DecodeError, Limits, Signal};
-use crate::trajectory::{Feedback, Trajectory};
+#[allow(clippy::all, reason = "generated")]
+mod stored {
+    include!(concat!(env!("OUT_DIR"), "/jev.internal.fragment.v1.rs"));
 
-/// In-house span conventions.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct DialectsConfig {}
+    pub(super) use item::Kind as ItemKind;
+    pub(super) use span::Kind as SpanKind;
+}
+
+pub(crate) use config::DialectsConfig;
+pub(crate) use content::{parse_content, parse_result, result_error, tool_definitions};
+pub(crate) use fragment::{Fragment, MAX_FRAGMENT_BYTES};
+pub(crate) use span_set::SpanSet;
+
+use crate::otlp::{self, DecodeError, Limits, Signal};
+use vocabulary::Vocabulary;
 
 /// Reads OTLP records into fragments. Cheap to share between threads.
 #[derive(Debug)]
-pub(crate) struct SpanReader {}
+pub(crate) struct SpanReader {
+    vocabulary: Vocabulary,
+    limits: Limits,
+}
 
 impl SpanReader {
-    pub(crate) fn new(_dialects: &DialectsConfig, _limits: &Limits) -> anyhow::Result<Self> {
-        todo!()
+    pub(crate) fn new(dialects: &DialectsConfig, limits: &Limits) -> anyhow::Result<Self> {
+        dialects.check()?;
+        Ok(Self { vocabulary: Vocabulary::new(dialects), limits: limits.clone() })
     }
 
     /// Reads one export request: protobuf or JSON, gzipped or not, told apart by content.
-    pub(crate) fn read(&self, _record: &[u8], _signal: Signal) -> Result<Batch, DecodeError> {
-        todo!()
+    pub(crate) fn read(&self, record: &[u8], signal: Signal) -> Result<Batch, DecodeError> {
+        let mut collector = extract::Collector::new(&self.vocabulary, &self.limits);
+        otlp::decode(record, signal, &self.limits, &mut collector)?;
+        Ok(collector.finish())
     }
 
-    pub(crate) fn span_set(&self, _trace_id: &str) -> SpanSet {
-        todo!()
+    pub(crate) fn span_set(&self, trace_id: &str) -> SpanSet {
+        SpanSet::new(trace_id, &self.limits)
     }
 }
 
@@ -40,61 +66,4 @@ pub(crate) struct Batch {
     pub(crate) skipped: Vec<(&'static str, usize)>,
     /// Why some spans were unreadable, such as a zero id. The others are in `fragments`.
     pub(crate) rejected: Option<DecodeError>,
-}
-
-/// What scoring needs of one record's spans about one trace, with each message kept once.
-#[derive(Debug, Clone)]
-pub(crate) struct Fragment {}
-
-impl Fragment {
-    /// The trace this is about, in lower-case hex. For feedback that is the run meant.
-    pub(crate) fn trace_id(&self) -> &str {
-        todo!()
-    }
-
-    /// False for feedback or log records alone, which never open a run.
-    pub(crate) fn has_spans(&self) -> bool {
-        todo!()
-    }
-
-    /// False when the fragment holds only feedback.
-    pub(crate) fn has_content(&self) -> bool {
-        todo!()
-    }
-
-    /// Whether the trace could be complete with this fragment. May be wrongly true, never wrongly false.
-    pub(crate) fn may_hold_root(&self) -> bool {
-        todo!()
-    }
-
-    pub(crate) fn feedback(&self) -> &[Feedback] {
-        todo!()
-    }
-
-    /// The stored form: versioned, and split between spans so that no piece exceeds [`MAX_FRAGMENT_BYTES`].
-    pub(crate) fn encode(&self) -> Vec<Vec<u8>> {
-        todo!()
-    }
-
-    pub(crate) fn decode(_piece: &[u8]) -> Result<Self, DecodeError> {
-        todo!()
-    }
-}
-
-pub(crate) const MAX_FRAGMENT_BYTES: usize = 900_000;
-
-/// The spans of one trace. The result depends on the set of spans, not on their order, batching or duplicates.
-#[derive(Debug)]
-pub(crate) struct SpanSet {}
-
-impl SpanSet {
-    /// Memory stays within the per-trace limits however much is added.
-    pub(crate) fn add(&mut self, _fragment: Fragment) {
-        todo!()
-    }
-
-    /// The run, with its feedback sorted and without duplicates. None when no span is an agent's.
-    pub(crate) fn assemble(self) -> Option<Trajectory> {
-        todo!()
-    }
 }

@@ -1,0 +1,167 @@
+//! What the user asked, what came before, and what the agent answered.
+
+use foldhash::HashSet;
+
+use super::payloads::said;
+use super::tree::{Node, Tree};
+use super::turns::Turn;
+use crate::dialect::content::parse_structure;
+use crate::dialect::messages::read_messages;
+use crate::dialect::stored::{Item, ItemKind, SpanKind};
+use crate::trajectory::{Message, Role, Trajectory};
+
+/// How many enclosing spans are asked for the run's input and output.
+const OUTER_SPANS: usize = 6;
+
+/// The spans around a node that may know the run's input and output, from the outside in.
+pub(super) fn outer_spans<'t, 'a>(tree: &'t Tree<'a>, node: usize) -> Vec<&'t Node<'a>> {
+    let mut outer: Vec<_> = tree
+        .lineage(node)
+        .filter(|node| !node.inside_tool && !matches!(node.kind, SpanKind::Model | SpanKind::Tool))
+        .collect();
+    outer.reverse();
+    outer.truncate(OUTER_SPANS);
+    outer
+}
+
+/// Fills the system prompt, the earlier turns and the goal. True if any of it was cut.
+pub(super) fn opening(
+    tree: &Tree<'_>,
+    outer: &[&Node<'_>],
+    first: Option<&Turn<'_>>,
+    run: &mut Trajectory,
+) -> bool {
+    let input = first.map_or(&[][..], |first| &first.input);
+    let is = |kind| move |item: &&Item| item.kind() == kind && !item.text().is_empty();
+    let asked = input.iter().rposition(is(ItemKind::User));
+    let prompt = asked.map(|position| input[position].text());
+    run.user_goal = goal(tree, outer, input, prompt);
+
+    let mut system: Vec<&str> = input.iter().copied().filter(is(ItemKind::System)).map(Item::text).collect();
+    system.dedup();
+    run.system_prompt =
+        Some(system.join("\n\n")).filter(|text| !text.is_empty()).or_else(|| instructions(tree, outer));
+
+    for (position, item) in input.iter().enumerate().filter(|(_, item)| !item.text().is_empty()) {
+        let (role, text) = match item.kind() {
+            // A prompt that wraps the goal, in retrieved documents for one, is evidence too.
+            ItemKind::User
+                if Some(position) == asked
+                    && run.user_goal.as_deref().is_some_and(|goal| {
+                        item.text().len() < goal.len() + 16 && item.text().contains(goal)
+                    }) =>
+            {
+                continue;
+            }
+            ItemKind::User => (Role::User, item.text().to_owned()),
+            ItemKind::Assistant => (Role::Assistant, item.text().to_owned()),
+            ItemKind::Call => (Role::Assistant, format!("{}({})", item.name, item.text())),
+            ItemKind::Result => (Role::Tool, item.text().to_owned()),
+            _ => continue,
+        };
+        run.history.push(Message { role, text });
+    }
+    first.is_some_and(|first| first.input_cut) || input.iter().any(|item| item.cut)
+}
+
+/// Frameworks wrap the user's words in a template, so the run's own input is the goal where the prompt bears it out.
+fn goal(tree: &Tree<'_>, outer: &[&Node<'_>], input: &[&Item], prompt: Option<&str>) -> Option<String> {
+    let inputs = || outer.iter().map(|node| tree.items(&node.span.input));
+    let Some(prompt) = prompt else { return inputs().find_map(|items| said(items, ItemKind::User)) };
+    for items in inputs() {
+        if items.clone().any(|item| item.text().contains(prompt)) {
+            break;
+        }
+        let is_in_prompt = |text: &String| {
+            let is_last_turn = |item: &&&Item| item.kind() != ItemKind::Assistant;
+            input.iter().rev().take_while(is_last_turn).any(|item| item.text().contains(text.trim()))
+        };
+        if let Some(text) = said(items, ItemKind::User).filter(is_in_prompt) {
+            return Some(text);
+        }
+    }
+    Some(prompt.to_owned())
+}
+
+fn instructions(tree: &Tree<'_>, outer: &[&Node<'_>]) -> Option<String> {
+    let written = outer.iter().find_map(|node| tree.label(&node.span, ItemKind::System))?;
+    let Some(parts) = parse_structure(written) else { return Some(written.to_owned()) };
+    let mut text = None;
+    read_messages(&parts, ItemKind::System, &mut |part| text = part.text.map(str::to_owned));
+    text
+}
+
+/// What reached the model after its first call, other than tool results.
+pub(super) struct LaterInput<'a> {
+    /// The user's further messages, each with the model call that first saw it.
+    pub(super) user_messages: Vec<(usize, &'a Item)>,
+    /// Other agents' instructions and the framework's own prompts: evidence, but nobody's turn.
+    pub(super) context: Vec<&'a Item>,
+}
+
+/// `used_tools` tells whether any tool ran between two times.
+pub(super) fn later_input<'a>(
+    tree: &Tree<'a>,
+    turns: &[Turn<'a>],
+    used_tools: impl Fn(u64, u64) -> bool,
+) -> LaterInput<'a> {
+    let mut later = LaterInput { user_messages: Vec::new(), context: Vec::new() };
+    let Some(first) = turns.first() else { return later };
+    let mut seen: HashSet<*const Item> = first.input.iter().map(|item| std::ptr::from_ref(*item)).collect();
+    let mut written: Vec<&str> = Vec::new();
+    for (position, (previous, turn)) in turns.iter().zip(&turns[1..]).enumerate() {
+        written.extend(previous.completion().map(|item| item.text().trim()));
+        let (older, fresh) = turn.split_input();
+        let node = &tree.nodes[turn.node];
+        let answered = previous
+            .completion()
+            .zip(older.last())
+            .is_some_and(|(said, echoed)| said.text().trim() == echoed.text().trim());
+        let is_users_turn = answered
+            && previous.requests().next().is_none()
+            && !node.inside_tool
+            && !used_tools(previous.start, turn.start);
+        let instructions = older.iter().take_while(|item| item.kind() == ItemKind::System);
+        for item in instructions.chain(fresh).copied().filter(|item| !item.text().is_empty()) {
+            // What one agent wrote reaches the next as a prompt, and must not become evidence that way.
+            let is_relayed =
+                || node.inside_tool || written.iter().rev().take(8).any(|text| item.text().contains(text));
+            match item.kind() {
+                ItemKind::User if is_users_turn => later.user_messages.push((position + 1, item)),
+                ItemKind::User if seen.insert(item) && !is_relayed() => later.context.push(item),
+                ItemKind::System if seen.insert(item) => later.context.push(item),
+                _ => {}
+            }
+        }
+    }
+    later
+}
+
+/// The last text that the model wrote for the user, or the part of it that the run handed back.
+pub(super) fn answer(tree: &Tree<'_>, outer: &[&Node<'_>], turns: &[Turn<'_>]) -> Option<String> {
+    let outputs = || outer.iter().map(|node| tree.items(&node.span.output));
+    let returned = || outputs().find_map(|items| said(items, ItemKind::Assistant));
+    let visible = || turns.iter().rev().filter(|turn| !tree.nodes[turn.node].inside_tool);
+    let Some(last) = visible().next() else { return returned() };
+    let Some(completion) = last.completion().map(Item::text) else {
+        let is_known = !last.output_cut
+            && (tree.nodes[last.node].span.failed || last.output.iter().any(|item| item.text.is_some()));
+        let earlier = || visible().find_map(Turn::completion).map_or("", Item::text).to_owned();
+        return returned().or_else(|| is_known.then(earlier));
+    };
+    for items in outputs() {
+        if items.clone().any(|item| item.text().contains(completion)) {
+            break;
+        }
+        // "Thought: … Final Answer: …" and the like. A field of a JSON answer is not the answer.
+        let is_part = |text: &String| {
+            completion.contains(text.trim())
+                && completion.trim() != text.trim()
+                && parse_structure(completion).is_none()
+        };
+        if let Some(text) = said(items, ItemKind::Assistant).filter(is_part) {
+            return Some(text);
+        }
+    }
+    Some(completion.to_owned())
+}

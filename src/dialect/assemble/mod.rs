@@ -1,0 +1,208 @@
+//! The spans of one trace to its trajectory. Nothing here knows a framework's attributes.
+
+mod calls;
+mod definitions;
+mod dialogue;
+mod executions;
+mod payloads;
+mod root;
+mod steps;
+mod tree;
+mod turns;
+
+use serde_json::Value;
+
+use super::conventions::content_switch;
+use super::fragment::{Items, timestamp, to_hex};
+use super::stored::{Item, ItemKind, Span, SpanKind};
+use crate::trajectory::{Evidence, Message, Role, Trajectory};
+use calls::Call;
+use root::Root;
+use tree::{Node, Tree};
+use turns::Turn;
+
+/// None when no span is an agent's. `spans_left_out` says that the trace was too large to keep whole.
+pub(super) fn assemble(spans: &[Span], items: &Items, spans_left_out: bool) -> Option<Trajectory> {
+    let tree = Tree::new(spans, items);
+    let first_work = tree.nodes.iter().position(Node::is_work)?;
+    let turns = turns::turns(&tree);
+    let visible = |turn: &&Turn<'_>| !tree.nodes[turn.node].inside_tool;
+    let (first, last) = (turns.iter().find(visible), turns.iter().rfind(visible));
+    let outer_first = dialogue::outer_spans(&tree, first.map_or(first_work, |turn| turn.node));
+    let outer_last = dialogue::outer_spans(&tree, last.map_or(first_work, |turn| turn.node));
+
+    // An agent that runs elsewhere has no model spans, and only its output tells of its calls.
+    let reported: Vec<Item> = (outer_last.iter().filter(|_| turns.is_empty()))
+        .find_map(|node| tree.items(&node.span.output).find(|item| item.kind() == ItemKind::Payload))
+        .map_or_else(Vec::new, |payload| payloads::messages_in(payload, ItemKind::Assistant));
+    let mut calls = calls::reconcile(&tree, &turns);
+    if calls.is_empty() {
+        calls = calls::reported(&reported);
+    }
+    let delivered = take_delivered_answer(&tree, &turns, &mut calls);
+    let awaits_tool = calls.iter().any(|call| !call.has_outcome());
+    let root = Root::find(&tree, first_work, awaits_tool);
+
+    let mut run = Trajectory { complete: root.complete, error: root.error(&tree), ..Trajectory::default() };
+    identify(&tree, &root, &mut run);
+    count(&tree, &turns, &mut run);
+    run.tool_definitions = definitions::definitions(&tree);
+    let mut cut = dialogue::opening(&tree, &outer_first, first, &mut run);
+    let answering_turns = if spans_left_out { &[][..] } else { &turns };
+    run.final_output = delivered.or_else(|| dialogue::answer(&tree, &outer_last, answering_turns));
+    settle_open_calls(&mut calls, &mut run);
+
+    let mut tool_starts: Vec<u64> =
+        calls.iter().filter_map(|call| Some(call.execution.as_ref()?.start)).collect();
+    tool_starts.sort_unstable();
+    let used_tools = |from, to| {
+        tool_starts.get(tool_starts.partition_point(|start| *start < from)).is_some_and(|start| *start <= to)
+    };
+    let later = dialogue::later_input(&tree, &turns, used_tools);
+    run.history.extend(
+        later.context.iter().map(|item| Message { role: Role::System, text: item.text().to_owned() }),
+    );
+    steps::number(&tree, root.node, &turns, calls, &later.user_messages, &mut run);
+
+    cut |= run.tool_calls.iter().any(|call| call.truncated)
+        || turns.iter().any(|turn| turn.output_cut || turn.completion().is_some_and(|item| item.cut));
+    weigh_evidence(&tree, cut, spans_left_out, &mut run);
+    Some(run)
+}
+
+fn milliseconds(nanoseconds: u64) -> f64 {
+    (nanoseconds / 1000) as f64 / 1000.0
+}
+
+/// Some frameworks have the model hand over its answer by calling a tool, which is then no tool call.
+fn take_delivered_answer(tree: &Tree<'_>, turns: &[Turn<'_>], calls: &mut Vec<Call<'_>>) -> Option<String> {
+    let last_turn = turns.iter().rposition(|turn| !tree.nodes[turn.node].inside_tool);
+    let mut answer = None;
+    calls.retain(|call| {
+        let name = call.name();
+        let failed = call.execution.as_ref().is_some_and(|execution| execution.failed);
+        let delivers = (name == "final_answer" || name.starts_with("final_result"))
+            && !failed
+            && call.replied_at.is_none();
+        let after_last_turn = |start: u64| last_turn.is_none_or(|turn| turns[turn].start <= start);
+        if delivers
+            && call.turn.map_or(
+                call.execution.as_ref().is_some_and(|execution| after_last_turn(execution.start)),
+                |turn| Some(turn) == last_turn,
+            )
+        {
+            answer = call.arguments().map(|arguments| {
+                let lone = arguments
+                    .as_object()
+                    .filter(|fields| fields.len() == 1)
+                    .and_then(|fields| fields.values().next());
+                lone.unwrap_or(arguments).as_str().map_or_else(|| arguments.to_string(), str::to_owned)
+            });
+        }
+        !delivers
+    });
+    answer
+}
+
+/// A request with neither a span nor a reply did not run, if tools have spans here. If they have none, nobody can tell.
+fn settle_open_calls(calls: &mut Vec<Call<'_>>, run: &mut Trajectory) {
+    let Some(open) = calls.iter().find(|call| !call.has_outcome()).map(Call::name) else { return };
+    if calls.iter().any(|call| call.execution.is_some()) {
+        run.notes.push(format!("the model asked for {open}, but nothing shows that it ran"));
+        calls.retain(Call::has_outcome);
+    } else {
+        run.notes.push(format!("the model asked for {open}, and its result is not in the trace"));
+    }
+}
+
+fn identify(tree: &Tree<'_>, root: &Root, run: &mut Trajectory) {
+    // The agent's own spans first: a gateway or a tool server in the same trace is another service.
+    let own = tree.nodes.iter().filter(|node| node.is_work());
+    let others = tree.nodes.iter().filter(|node| !node.is_work() && node.kind != SpanKind::Evaluator);
+    let mut service_version = None;
+    for item in own.chain(others).flat_map(|node| tree.items(&node.span.labels)) {
+        let field = match item.kind() {
+            ItemKind::Service => &mut run.service,
+            ItemKind::ServiceVersion => &mut service_version,
+            ItemKind::AgentVersion => &mut run.agent_version,
+            ItemKind::Conversation => &mut run.conversation_id,
+            ItemKind::UserId => &mut run.user_id,
+            ItemKind::Graph => &mut run.execution_graph_id,
+            ItemKind::PromptVersion => &mut run.prompt_version,
+            _ => continue,
+        };
+        if field.is_none() {
+            field.clone_from(&item.text);
+        }
+    }
+    run.agent_version = run.agent_version.take().or(service_version);
+    let root_span = &tree.nodes[root.node].span;
+    let named = || {
+        tree.of_kind(SpanKind::Run)
+            .find_map(|(_, node)| node.agent)
+            .or_else(|| tree.label(root_span, ItemKind::SpanName))
+    };
+    run.agent = tree.labelled_agent().or_else(named).map(str::to_owned);
+    run.root_span_id = root.complete.then(|| to_hex(&root_span.id.to_be_bytes()));
+
+    let timed = || {
+        tree.nodes
+            .iter()
+            .enumerate()
+            .filter(|(position, node)| (node.is_work() || *position == root.node) && node.span.start != 0)
+            .map(|(_, node)| &node.span)
+    };
+    let (start, end) = (timed().map(|span| span.start).min(), timed().map(|span| span.end()).max());
+    run.started_at = start.and_then(timestamp);
+    run.duration_ms = start.zip(end).map(|(start, end)| milliseconds(end - start));
+}
+
+/// Parents repeat their children's totals, so their usage counts only where no model call has any.
+fn count(tree: &Tree<'_>, turns: &[Turn<'_>], run: &mut Trajectory) {
+    run.llm_calls = u32::try_from(turns.len()).unwrap_or(u32::MAX);
+    let total = |of_turn: fn(&Turn<'_>) -> Option<u64>, of_span: fn(&Span) -> Option<u64>| {
+        let from_parents = || {
+            tree.nodes
+                .iter()
+                .filter(|node| node.kind != SpanKind::Evaluator)
+                .filter_map(|node| of_span(&node.span))
+                .max()
+        };
+        turns.iter().filter_map(of_turn).reduce(u64::saturating_add).or_else(from_parents)
+    };
+    run.input_tokens = total(|turn| turn.input_tokens, |span| span.input_tokens);
+    run.output_tokens = total(|turn| turn.output_tokens, |span| span.output_tokens);
+}
+
+fn weigh_evidence(tree: &Tree<'_>, cut: bool, spans_left_out: bool, run: &mut Trajectory) {
+    let said_something =
+        run.user_goal.is_some() || run.final_output.as_ref().is_some_and(|text| !text.is_empty());
+    let has_arguments = |value: &Option<Value>| {
+        value.as_ref().is_some_and(|value| value.as_object().is_none_or(|fields| !fields.is_empty()))
+    };
+    let tools_have_content =
+        run.tool_calls.iter().any(|call| has_arguments(&call.arguments) || has_arguments(&call.result));
+    let switch = || {
+        let mut spans = tree.of_kind(SpanKind::Model).chain(tree.of_kind(SpanKind::Run));
+        content_switch(
+            spans.find_map(|(_, node)| tree.label(&node.span, ItemKind::Scope)).unwrap_or_default(),
+        )
+    };
+    if cut {
+        run.notes.push("some content was cut, by the exporter's attribute limit or by limits.text_size or limits.trace_size".to_owned());
+    }
+    if spans_left_out {
+        run.notes.push("the trace exceeds limits.spans_per_trace or limits.trace_size, so its latest spans were left out".to_owned());
+    }
+    if !said_something && !tools_have_content && !cut {
+        run.evidence = Evidence::None;
+        run.final_output = None;
+        run.tool_calls.iter_mut().for_each(|call| (call.arguments, call.result) = (None, None));
+        run.notes.push(format!("the spans hold no message content; to capture it, {}", switch()));
+    } else if cut || spans_left_out || !run.complete {
+        run.evidence = Evidence::Partial;
+    } else if run.llm_calls > 0 && run.user_goal.is_none() && run.final_output.is_none() {
+        run.evidence = Evidence::Partial;
+        run.notes.push(format!("the model spans hold no message content; to capture it, {}", switch()));
+    }
+}

@@ -1,0 +1,137 @@
+//! The model calls that were really made. Several spans may describe one call, and some describe none.
+
+use super::tree::Tree;
+use crate::dialect::stored::{Item, ItemKind, Span, SpanKind};
+
+/// One model call.
+pub(super) struct Turn<'a> {
+    pub(super) node: usize,
+    pub(super) start: u64,
+    pub(super) input: Vec<&'a Item>,
+    pub(super) output: Vec<&'a Item>,
+    pub(super) input_cut: bool,
+    pub(super) output_cut: bool,
+    pub(super) input_tokens: Option<u64>,
+    pub(super) output_tokens: Option<u64>,
+    pub(super) model: Option<&'a str>,
+    pub(super) temperature: Option<f64>,
+}
+
+impl<'a> Turn<'a> {
+    fn of(tree: &Tree<'a>, node: usize) -> Self {
+        let span = &tree.nodes[node].span;
+        Self {
+            node,
+            start: span.start,
+            input: tree.items(&span.input).filter(|item| item.kind() != ItemKind::Definitions).collect(),
+            output: tree.items(&span.output).collect(),
+            input_cut: span.input_cut,
+            output_cut: span.output_cut,
+            input_tokens: span.input_tokens,
+            output_tokens: span.output_tokens,
+            model: tree.label(span, ItemKind::Model),
+            temperature: span.temperature,
+        }
+    }
+
+    /// Fills the gaps from another span about the same call.
+    fn absorb(&mut self, other: Self) {
+        let worth = |items: &[&Item]| {
+            let has = |test: fn(&Item) -> bool| items.iter().any(|item| test(item));
+            (
+                has(|item| item.kind() == ItemKind::Call && item.text.is_some()),
+                has(|item| !item.text().is_empty()),
+                !items.is_empty(),
+            )
+        };
+        if worth(&other.input) > worth(&self.input) {
+            (self.input, self.input_cut) = (other.input, other.input_cut);
+        }
+        if worth(&other.output) > worth(&self.output) {
+            (self.output, self.output_cut) = (other.output, other.output_cut);
+        }
+        self.input_tokens = self.input_tokens.or(other.input_tokens);
+        self.output_tokens = self.output_tokens.or(other.output_tokens);
+        self.model = self.model.or(other.model);
+        self.temperature = self.temperature.or(other.temperature);
+    }
+
+    pub(super) fn requests(&self) -> impl Iterator<Item = &'a Item> {
+        self.output.iter().copied().filter(|item| item.kind() == ItemKind::Call)
+    }
+
+    /// What the model wrote: the last of its messages that has text.
+    pub(super) fn completion(&self) -> Option<&'a Item> {
+        self.output
+            .iter()
+            .copied()
+            .rfind(|item| item.kind() == ItemKind::Assistant && !item.text().trim().is_empty())
+    }
+
+    /// The input before, and from, the first item that came after the model last spoke.
+    pub(super) fn split_input(&self) -> (&[&'a Item], &[&'a Item]) {
+        let spoken =
+            self.input.iter().rposition(|item| matches!(item.kind(), ItemKind::Assistant | ItemKind::Call));
+        self.input.split_at(spoken.map_or(0, |last| last + 1))
+    }
+}
+
+/// In order of time.
+pub(super) fn turns<'a>(tree: &Tree<'a>) -> Vec<Turn<'a>> {
+    let some_answered = tree.of_kind(SpanKind::Model).any(|(_, node)| was_answered(tree, &node.span));
+    let owning_model =
+        |node: usize| tree.nodes[node].owner.filter(|owner| tree.nodes[*owner].kind == SpanKind::Model);
+
+    // A model span with calls below it wraps them, and is not a call of its own.
+    let mut calls_within = vec![0; tree.nodes.len()];
+    let mut innermost = Vec::new();
+    for (position, node) in tree.of_kind(SpanKind::Model).rev() {
+        if calls_within[position] == 0
+            && (!some_answered || node.span.failed || was_answered(tree, &node.span))
+        {
+            calls_within[position] = 1;
+            innermost.push(position);
+        }
+        if let Some(owner) = owning_model(position) {
+            calls_within[owner] += calls_within[position];
+        }
+    }
+    innermost.sort_by_key(|position| {
+        let span = &tree.nodes[*position].span;
+        (span.start, span.duration, span.input.len(), span.id)
+    });
+
+    let mut turns: Vec<Turn<'a>> = Vec::with_capacity(innermost.len());
+    for position in innermost {
+        let mut turn = Turn::of(tree, position);
+        let wrappers = std::iter::successors(owning_model(position), |wrapper| owning_model(*wrapper));
+        for wrapper in wrappers.take_while(|wrapper| calls_within[*wrapper] == 1) {
+            turn.absorb(Turn::of(tree, wrapper));
+        }
+        match turns.last_mut() {
+            Some(last) if is_same_call(tree, last, &turn) => last.absorb(turn),
+            _ => turns.push(turn),
+        }
+    }
+    turns
+}
+
+/// A span that only prepares a request has no usage, and its output, if any, is the request.
+fn was_answered(tree: &Tree<'_>, span: &Span) -> bool {
+    let is_prompt = |item: &Item| matches!(item.kind(), ItemKind::User | ItemKind::System);
+    span.input_tokens.is_some()
+        || span.output_tokens.is_some()
+        || span.output_cut
+        || (!span.output.is_empty() && !tree.items(&span.output).any(is_prompt))
+}
+
+/// Two instrumentations that do not know of each other both record a call, one within the time of the other.
+fn is_same_call(tree: &Tree<'_>, outer: &Turn<'_>, inner: &Turn<'_>) -> bool {
+    let (a, b) = (&tree.nodes[outer.node].span, &tree.nodes[inner.node].span);
+    let agree = |a: Option<u64>, b: Option<u64>| a.zip(b).is_none_or(|(a, b)| a == b);
+    b.end() <= a.end()
+        && tree.label(a, ItemKind::Scope) != tree.label(b, ItemKind::Scope)
+        && agree(outer.output_tokens, inner.output_tokens)
+        && agree(outer.input_tokens, inner.input_tokens)
+        && outer.completion().zip(inner.completion()).is_none_or(|(a, b)| a.text() == b.text())
+}

@@ -1,0 +1,26 @@
+//! LangSmith's OpenTelemetry export.
+
+use super::{Convention, Field, Kind};
+
+pub(super) const LANGSMITH: Convention = Convention {
+    kinds: &[(
+        "langsmith.span.kind",
+        &[("llm", Kind::Reasoning), ("tool", Kind::Tool), ("chain", Kind::Step), ("*", Kind::Other)],
+    )],
+    fields: &[
+        (Field::ToolCallId, &["langsmith.metadata.lc_tool_call_id"]),
+        (Field::Agent, &["langsmith.metadata.lc_agent_name"]),
+        (
+            Field::ConversationId,
+            &[
+                "langsmith.metadata.thread_id",
+                "langsmith.metadata.session_id",
+                "langsmith.metadata.conversation_id",
+            ],
+        ),
+        (Field::UserId, &["langsmith.metadata.user_id"]),
+        (Field::Graph, &["langsmith.metadata.ls_integration"]),
+        (Field::GraphNode, &["langsmith.metadata.langgraph_node"]),
+    ],
+    content_switches: &[("langsmith", "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS")],
+};

@@ -1,0 +1,143 @@
+//! Where each instrumentation keeps things. A convention is a table; the shapes of values are read elsewhere.
+
+mod adk;
+mod genai;
+mod jev;
+mod langfuse;
+mod langsmith;
+mod logfire;
+mod mlflow;
+mod openinference;
+mod openllmetry;
+mod otel;
+mod vercel;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(super) use jev::JEV;
+
+/// Where two conventions describe the same thing on one span, the earlier wins.
+pub(super) const BUILT_IN: &[Convention] = &[
+    openinference::OPENINFERENCE,
+    genai::GENAI,
+    vercel::VERCEL,
+    adk::ADK,
+    langsmith::LANGSMITH,
+    openllmetry::OPENLLMETRY,
+    langfuse::LANGFUSE,
+    mlflow::MLFLOW,
+    logfire::LOGFIRE,
+    otel::OTEL,
+];
+
+pub(super) struct Convention {
+    /// An attribute, and the kind that each of its values stands for. `*` is any value.
+    pub(super) kinds: &'static [(&'static str, &'static [(&'static str, Kind)])],
+    /// A field, and the attributes that hold it. `a > b` reads into JSON, and `a.*` is a list flattened into
+    /// `a.0.x`, `a.1.x` and so on.
+    pub(super) fields: &'static [(Field, &'static [&'static str])],
+    /// How an instrumentation scope's name begins, and what turns its content capture on.
+    pub(super) content_switches: &'static [(&'static str, &'static str)],
+}
+
+/// What turns content capture on for the instrumentation with this scope name.
+pub(super) fn content_switch(scope: &str) -> &'static str {
+    let switches = BUILT_IN.iter().flat_map(|convention| convention.content_switches);
+    let best =
+        switches.filter(|(prefix, _)| scope.starts_with(prefix)).max_by_key(|(prefix, _)| prefix.len());
+    best.map_or(genai::CONTENT_SWITCH, |(_, switch)| switch)
+}
+
+/// What a span is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    /// An agent's run.
+    Run,
+    /// A model call.
+    Reasoning,
+    /// A tool call.
+    Tool,
+    /// What the user did after a run.
+    Feedback,
+    /// A state update or a marker.
+    State,
+    /// A part of a framework's control flow, such as a chain or a graph node.
+    Step,
+    /// Grades the run. The spans below it are not the agent's work.
+    Evaluator,
+    /// None of these, whatever the built-in conventions say.
+    Other,
+}
+
+/// Something that an attribute can say about a span.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Field {
+    /// The messages given to a model or an agent.
+    InputMessages,
+    /// The messages that a model or an agent produced.
+    OutputMessages,
+    /// A span's input in any shape: a run's goal, a model's prompt or a tool's arguments.
+    Input,
+    /// A span's output in any shape: a run's answer, a model's completion or a tool's result.
+    Output,
+    /// A completion or an answer as plain text, also when it looks like JSON.
+    OutputText,
+    SystemPrompt,
+    /// The tool calls that a model asked for, where they are apart from its text.
+    RequestedCalls,
+    /// A list of tool definitions with their JSON Schemas.
+    ToolDefinitions,
+    ToolName,
+    ToolCallId,
+    ToolArguments,
+    ToolResult,
+    ToolDescription,
+    /// The JSON Schema of the arguments of the tool that was called.
+    ToolSchema,
+    Model,
+    Temperature,
+    InputTokens,
+    OutputTokens,
+    /// The span failed if this says `error`, `failed`, `failure` or `false`.
+    Status,
+    /// The span failed if this is present, and it says why.
+    Error,
+    HttpStatus,
+    Agent,
+    AgentVersion,
+    ConversationId,
+    UserId,
+    ExecutionGraphId,
+    PromptVersion,
+    /// A JSON object that is merged into the run's state.
+    State,
+    /// A named marker in the state sequence.
+    StateName,
+    FeedbackAction,
+    FeedbackText,
+    FeedbackTraceId,
+    /// The name of whatever the span stands for: a tool on a tool span, an agent on a run span.
+    #[serde(skip)]
+    EntityName,
+    /// Input and output messages in one list, the output last.
+    #[serde(skip)]
+    Transcript,
+    /// The span lies inside a graph, so it is not the whole run.
+    #[serde(skip)]
+    GraphNode,
+    /// Present on every span of a graph. The one that is no node is the run.
+    #[serde(skip)]
+    Graph,
+    /// The span only announces another, which has not ended yet.
+    #[serde(skip)]
+    Pending,
+    #[serde(skip)]
+    Annotations,
+}
+
+impl Field {
+    pub(super) const COUNT: usize = Self::Annotations as usize + 1;
+}

@@ -1,0 +1,174 @@
+//! Keeps what scoring needs of each span of a record, and sorts it by trace.
+
+mod events;
+mod feedback;
+mod span;
+mod table;
+
+use foldhash::HashMap;
+
+use super::Batch;
+use super::conventions::{Field, Kind};
+use super::fragment::Fragment;
+use super::stored::{self, ItemKind};
+use super::vocabulary::Vocabulary;
+use crate::otlp::{self, DecodeError, Limits, LogRecord, Origin, Sink, find};
+use span::Extraction;
+use table::Table;
+
+pub(super) struct Collector<'v> {
+    vocabulary: &'v Vocabulary,
+    text_size: usize,
+    traces: Vec<(Fragment, Table)>,
+    positions: HashMap<u128, usize>,
+    source: Source,
+    seen: usize,
+    skipped: Vec<(&'static str, usize)>,
+    without_id: usize,
+}
+
+/// What the current resource and scope say about their spans.
+#[derive(Default)]
+struct Source {
+    is_jev: bool,
+    scope: String,
+    labels: Vec<(ItemKind, String)>,
+}
+
+impl<'v> Collector<'v> {
+    pub(super) fn new(vocabulary: &'v Vocabulary, limits: &Limits) -> Self {
+        Self {
+            vocabulary,
+            text_size: usize::try_from(limits.text_size.as_u64()).unwrap_or(usize::MAX),
+            traces: Vec::new(),
+            positions: HashMap::default(),
+            source: Source::default(),
+            seen: 0,
+            skipped: Vec::new(),
+            without_id: 0,
+        }
+    }
+
+    pub(super) fn finish(self) -> Batch {
+        let rejected = (self.without_id > 0).then(|| {
+            let message = format!(
+                "{} of {} spans have a trace id or span id that is missing, zero or not 16 and 8 bytes long",
+                self.without_id, self.seen
+            );
+            DecodeError::new("invalid_id", message)
+        });
+        let fragments = self.traces.into_iter().filter_map(|(mut fragment, table)| {
+            fragment.items = table.items;
+            (fragment.has_content() || !fragment.feedback.is_empty()).then_some(fragment)
+        });
+        Batch { fragments: fragments.collect(), spans: self.seen, skipped: self.skipped, rejected }
+    }
+
+    fn skip(&mut self, reason: &'static str) {
+        match self.skipped.iter_mut().find(|(known, _)| *known == reason) {
+            Some((_, count)) => *count += 1,
+            None => self.skipped.push((reason, 1)),
+        }
+    }
+
+    fn position(&mut self, trace_id: u128) -> usize {
+        *self.positions.entry(trace_id).or_insert_with(|| {
+            self.traces.push((Fragment::new(trace_id), Table::new(self.text_size)));
+            self.traces.len() - 1
+        })
+    }
+
+    fn add_feedback(&mut self, found: feedback::Found) {
+        match found.trace_id {
+            0 => self.skip("feedback_without_trace"),
+            trace_id => {
+                let position = self.position(trace_id);
+                self.traces[position].0.feedback.push(found.feedback);
+            }
+        }
+    }
+}
+
+impl Sink for Collector<'_> {
+    fn origin(&mut self, origin: &Origin<'_>) {
+        let text = |key| find(origin.resource, key).map(otlp::Value::text);
+        let source = &mut self.source;
+        source.is_jev = origin.scope == "jev" || text("jev.internal").is_some_and(|flag| flag == "true");
+        origin.scope.clone_into(&mut source.scope);
+        let reading = self.vocabulary.read(origin.resource);
+        let labels = [
+            (ItemKind::Service, text("service.name")),
+            (ItemKind::ServiceVersion, text("service.version")),
+            (ItemKind::AgentVersion, reading.text(Field::AgentVersion)),
+            (ItemKind::Graph, reading.text(Field::ExecutionGraphId)),
+            (ItemKind::PromptVersion, reading.text(Field::PromptVersion)),
+        ];
+        source.labels.clear();
+        source.labels.extend(labels.into_iter().filter_map(|(kind, text)| Some((kind, text?.into_owned()))));
+    }
+
+    fn span(&mut self, span: &otlp::Span<'_>) {
+        self.seen += 1;
+        if self.source.is_jev {
+            return self.skip("own_telemetry");
+        }
+        if span.trace_id == 0 || span.id == 0 {
+            return self.without_id += 1;
+        }
+        let details = span.events.iter().filter(|event| events::holds_attributes(event));
+        let mut reading =
+            self.vocabulary.read(span.attributes.iter().chain(details.flat_map(|event| &event.attributes)));
+        if reading.has(Field::Pending) {
+            return self.skip("pending_span");
+        }
+        let name = span.name.text();
+        let starred = self.vocabulary.read_name(&name, &mut reading);
+        let kind = reading.kind();
+
+        let is_work = matches!(kind, Some(Kind::Run | Kind::Reasoning | Kind::Tool));
+        let found = feedback::of_span(self.vocabulary, span, &reading, is_work);
+        let about_own_root = span.parent == 0 && found.iter().all(|found| found.trace_id == span.trace_id);
+        let only_feedback = kind == Some(Kind::Feedback)
+            || (!found.is_empty() && kind.is_none() && !about_own_root && reading.has(Field::FeedbackAction));
+        if kind == Some(Kind::Feedback) && found.is_empty() {
+            self.skip("feedback_without_action");
+        }
+        found.into_iter().for_each(|found| self.add_feedback(found));
+        if only_feedback {
+            return;
+        }
+
+        let position = self.position(span.trace_id);
+        let (fragment, table) = &mut self.traces[position];
+        let extraction = Extraction { table, reading: &reading, kept: stored::Span::default() };
+        fragment.spans.push(extraction.span(span, kind, starred.unwrap_or(&name), &self.source));
+    }
+
+    fn log(&mut self, record: &LogRecord<'_>) {
+        self.seen += 1;
+        let name = events::name_of(&record.event);
+        if self.source.is_jev {
+            return self.skip("own_telemetry");
+        }
+        if name == "gen_ai.evaluation.result" {
+            return self.skip("evaluation_result");
+        }
+        let reading = self.vocabulary.read(&record.event.attributes);
+        if let Some(found) = feedback::of_attributes(&reading, record.event.time, record.trace_id) {
+            return self.add_feedback(found);
+        }
+        if !name.starts_with("gen_ai.")
+            && !reading.has(Field::InputMessages)
+            && !reading.has(Field::OutputMessages)
+        {
+            return self.skip("log_without_content");
+        }
+        if record.trace_id == 0 || record.span_id == 0 {
+            return self.skip("log_without_span");
+        }
+        let position = self.position(record.trace_id);
+        let (fragment, table) = &mut self.traces[position];
+        let extraction = Extraction { table, reading: &reading, kept: stored::Span::default() };
+        fragment.spans.push(extraction.log(record, &name));
+    }
+}

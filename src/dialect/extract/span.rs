@@ -1,0 +1,287 @@
+//! One span or log record to its stored form.
+
+use std::borrow::Cow;
+
+use super::table::{Table, unflatten};
+use super::{Source, events};
+use crate::dialect::content::parse_structure;
+use crate::dialect::conventions::{Field, Kind};
+use crate::dialect::fragment::Part;
+use crate::dialect::stored::{self, ItemKind, SpanKind};
+use crate::dialect::vocabulary::Reading;
+use crate::otlp::{LogRecord, Node, Span, Value, find};
+
+/// An inner chain's input and output are kept only up to this size. A short one may be the user's question; a long
+/// one is the message history once more.
+const STEP_PAYLOAD_BYTES: usize = 300;
+
+pub(super) struct Extraction<'t, 's> {
+    pub(super) table: &'t mut Table,
+    pub(super) reading: &'t Reading<'s>,
+    pub(super) kept: stored::Span,
+}
+
+impl Extraction<'_, '_> {
+    pub(super) fn span(
+        mut self,
+        span: &Span<'_>,
+        kind: Option<Kind>,
+        name: &str,
+        source: &Source,
+    ) -> stored::Span {
+        let kind = match kind {
+            Some(Kind::Run) => SpanKind::Run,
+            Some(Kind::Reasoning) => SpanKind::Model,
+            Some(Kind::Tool) => SpanKind::Tool,
+            Some(Kind::Step) => SpanKind::Step,
+            Some(Kind::Evaluator) => SpanKind::Evaluator,
+            Some(Kind::State | Kind::Feedback | Kind::Other) | None => SpanKind::Other,
+        };
+        self.kept.set_kind(kind);
+        (self.kept.id, self.kept.parent, self.kept.remote_parent) =
+            (span.id, span.parent, span.has_remote_parent());
+        (self.kept.start, self.kept.duration) = (span.start, span.end.saturating_sub(span.start));
+        if !span.is_server() {
+            let status =
+                self.reading.number(Field::HttpStatus).filter(|status| (100.0..600.0).contains(status));
+            self.kept.http_status = status.map_or(0, |status| status as u32);
+        }
+        let is_outer = kind == SpanKind::Run || span.parent == 0 || span.has_remote_parent();
+        match kind {
+            SpanKind::Model => self.model(span),
+            SpanKind::Tool => self.tool(span, name),
+            _ if is_outer => self.run(span, name),
+            _ => self.payloads(STEP_PAYLOAD_BYTES),
+        }
+        self.outcome(span);
+        self.context();
+        if is_outer || matches!(kind, SpanKind::Model | SpanKind::Tool) {
+            self.label(ItemKind::Agent, Field::Agent);
+            let scope = (kind != SpanKind::Tool).then_some((ItemKind::Scope, &source.scope));
+            for (kind, text) in source.labels.iter().map(|(kind, text)| (*kind, text)).chain(scope) {
+                self.kept.labels.push(self.table.label(kind, text));
+            }
+        }
+        self.table.fit(&mut self.kept);
+        self.kept
+    }
+
+    pub(super) fn log(mut self, record: &LogRecord<'_>, name: &str) -> stored::Span {
+        self.kept.set_kind(SpanKind::Log);
+        (self.kept.id, self.kept.start) = (record.span_id, record.event.time);
+        self.messages();
+        events::read_event(self.table, name, &record.event, &record.body, &mut self.kept);
+        self.definitions();
+        self.table.fit(&mut self.kept);
+        self.kept
+    }
+
+    fn label(&mut self, kind: ItemKind, field: Field) {
+        if let Some(text) = self.reading.text(field) {
+            self.kept.labels.push(self.table.label(kind, text.trim_matches('"')));
+        }
+    }
+
+    fn context(&mut self) {
+        self.kept.labels.reserve(8);
+        self.label(ItemKind::Conversation, Field::ConversationId);
+        self.label(ItemKind::UserId, Field::UserId);
+        self.label(ItemKind::AgentVersion, Field::AgentVersion);
+        self.label(ItemKind::Graph, Field::ExecutionGraphId);
+        self.label(ItemKind::PromptVersion, Field::PromptVersion);
+        self.label(ItemKind::Marker, Field::StateName);
+        if let Some(state) = self.reading.text(Field::State) {
+            self.kept.labels.push(self.table.add(Part::text(ItemKind::State, &state)));
+        }
+    }
+
+    fn outcome(&mut self, span: &Span<'_>) {
+        let error = self.reading.text(Field::Error).filter(|error| error != "false");
+        let says_failed = |status: Cow<'_, str>| {
+            ["error", "failed", "failure", "false"].iter().any(|word| status.eq_ignore_ascii_case(word))
+        };
+        self.kept.failed =
+            span.failed || error.is_some() || self.reading.text(Field::Status).is_some_and(says_failed);
+        if !self.kept.failed {
+            return;
+        }
+        let exceptions = span.events.iter().rev().filter(|event| event.name.text() == "exception");
+        let exception = exceptions.filter_map(|event| find(&event.attributes, "exception.message"));
+        let mut reasons = exception.chain([&span.status_message]).map(Value::text).chain(error);
+        if let Some(reason) = reasons.find(|reason| !reason.trim().is_empty()) {
+            let before_traceback =
+                reason.split("Traceback (most recent call last)").find(|part| !part.trim().is_empty());
+            self.kept
+                .labels
+                .push(self.table.label(ItemKind::Error, before_traceback.unwrap_or(&reason).trim()));
+        }
+    }
+
+    fn tokens(&mut self) {
+        let count =
+            |field| self.reading.number(field).filter(|count| *count >= 0.0).map(|count| count as u64);
+        (self.kept.input_tokens, self.kept.output_tokens) =
+            (count(Field::InputTokens), count(Field::OutputTokens));
+    }
+
+    fn model(&mut self, span: &Span<'_>) {
+        self.messages();
+        self.event_messages(span);
+        self.tokens();
+        self.definitions();
+        self.label(ItemKind::Model, Field::Model);
+        self.kept.temperature = self.reading.number(Field::Temperature);
+    }
+
+    /// Events count only where the attributes hold no messages, since some instrumentations write both.
+    fn event_messages(&mut self, span: &Span<'_>) {
+        let mut from_events = stored::Span::default();
+        for event in &span.events {
+            events::read_event(self.table, &event.name.text(), event, &Value::default(), &mut from_events);
+        }
+        if self.kept.input.iter().all(|id| self.table.items[id].kind() == ItemKind::System) {
+            self.kept.input.append(&mut from_events.input);
+        }
+        if self.kept.output.is_empty() {
+            self.kept.output = from_events.output;
+        }
+    }
+
+    fn messages(&mut self) {
+        let Self { table, reading, kept } = self;
+        if let Some(text) = reading.text(Field::SystemPrompt) {
+            let key = xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), u64::MAX);
+            table.remember(Some(key), &mut kept.input, |table, into| {
+                table.read_text(&text, ItemKind::System, into);
+            });
+        }
+        let before = kept.input.len();
+        if let Some(text) = reading.text(Field::InputMessages) {
+            kept.input_cut = !table.read_history(&text, &mut kept.input);
+        } else {
+            reading
+                .elements(Field::InputMessages)
+                .for_each(|element| table.read_flattened(element, ItemKind::User, &mut kept.input));
+        }
+        if let Some(text) = reading.text(Field::OutputMessages) {
+            kept.output_cut = !table.read_text(&text, ItemKind::Assistant, &mut kept.output);
+        } else {
+            reading
+                .elements(Field::OutputMessages)
+                .for_each(|element| table.read_flattened(element, ItemKind::Assistant, &mut kept.output));
+        }
+        if kept.input.len() == before
+            && kept.output.is_empty()
+            && let Some(text) = reading.text(Field::Transcript)
+        {
+            events::read_transcript(table, &text, kept);
+        }
+        if kept.input.len() == before
+            && let Some(text) = reading.text(Field::Input)
+        {
+            kept.input_cut |= !table.read_history(&text, &mut kept.input);
+        }
+        if kept.output.is_empty() {
+            if let Some(text) = reading.text(Field::OutputText) {
+                kept.output.push(table.add(Part::text(ItemKind::Assistant, &text)));
+            } else if let Some(text) = reading.text(Field::Output) {
+                kept.output_cut |= !table.read_text(&text, ItemKind::Assistant, &mut kept.output);
+            }
+        }
+        if let Some(text) = reading.text(Field::RequestedCalls)
+            && let Some(calls) = parse_structure(&text)
+        {
+            table.read_node(
+                &Node::Map(vec![("tool_calls".into(), calls)]),
+                ItemKind::Assistant,
+                &mut kept.output,
+            );
+        }
+    }
+
+    fn definitions(&mut self) {
+        let Self { table, reading, kept } = self;
+        if let Some(text) = reading.text(Field::ToolDefinitions) {
+            return kept.labels.push(table.add(Part::text(ItemKind::Definitions, &text)));
+        }
+        for element in reading.elements(Field::ToolDefinitions) {
+            let text = match element {
+                [only] if only.path.ends_with(b"json_schema") => only.attribute.value.text(),
+                _ => unflatten(element).text().into_owned().into(),
+            };
+            kept.labels.push(table.add(Part::text(ItemKind::Definitions, &text)));
+        }
+    }
+
+    fn tool(&mut self, span: &Span<'_>, span_name: &str) {
+        let Self { table, reading, kept } = self;
+        let first = |fields: &[Field]| fields.iter().find_map(|field| reading.text(*field));
+        let in_event = |name: &str, key| {
+            let event = span.events.iter().find(|event| event.name.text() == name)?;
+            find(&event.attributes, key).map(Value::text)
+        };
+        let name = first(&[Field::ToolName, Field::EntityName]);
+        let name = name.as_deref().unwrap_or_else(|| without_operation(span_name));
+        let call_id = reading.text(Field::ToolCallId).unwrap_or_default();
+        let arguments = first(&[Field::ToolArguments, Field::Input])
+            .or_else(|| in_event(events::TOOL_MESSAGE, "content"));
+        let result = first(&[Field::ToolResult, Field::Output, Field::OutputText, Field::OutputMessages])
+            .or_else(|| in_event(events::CHOICE, "message"));
+        let call = Part {
+            kind: ItemKind::Call,
+            text: arguments.as_deref(),
+            name,
+            call_id: &call_id,
+            ..Part::default()
+        };
+        kept.input.push(table.add(call));
+        kept.output.extend(result.map(|text| table.add(Part::text(ItemKind::Result, &text))));
+        for (kind, field) in
+            [(ItemKind::Definitions, Field::ToolSchema), (ItemKind::Description, Field::ToolDescription)]
+        {
+            kept.labels
+                .extend(reading.text(field).map(|text| table.add(Part { name, ..Part::text(kind, &text) })));
+        }
+    }
+
+    fn run(&mut self, span: &Span<'_>, span_name: &str) {
+        let entity = self.reading.text(Field::EntityName);
+        let name = entity.as_deref().unwrap_or_else(|| without_operation(span_name));
+        if !span.is_server() || self.kept.kind() == SpanKind::Run {
+            self.kept.labels.push(self.table.label(ItemKind::SpanName, name));
+        }
+        if let Some(text) = self.reading.text(Field::SystemPrompt) {
+            self.kept.labels.push(self.table.add(Part::text(ItemKind::System, &text)));
+        }
+        self.payloads(usize::MAX);
+        self.event_messages(span);
+        self.tokens();
+        self.definitions();
+    }
+
+    /// Kept unparsed: the model's messages mostly say the same, and then these are never read.
+    fn payloads(&mut self, most_bytes: usize) {
+        let Self { table, reading, kept } = self;
+        let sides: [(&[Field], _); 2] = [
+            (&[Field::InputMessages, Field::Input], &mut kept.input),
+            (&[Field::OutputText, Field::OutputMessages, Field::Output], &mut kept.output),
+        ];
+        for (fields, into) in sides {
+            let mut small = fields
+                .iter()
+                .filter(|field| most_bytes == usize::MAX || !reading.exceeds(**field, most_bytes));
+            if let Some((field, text)) = small.find_map(|field| Some((*field, reading.text(*field)?))) {
+                let kind = if field == Field::OutputText { ItemKind::Assistant } else { ItemKind::Payload };
+                into.push(table.add(Part::text(kind, &text)));
+            }
+        }
+    }
+}
+
+/// `execute_tool search` and `search.tool` both name `search`.
+fn without_operation(span_name: &str) -> &str {
+    const BEFORE: &[&str] = &["execute_tool ", "tools/call ", "invoke_agent ", "invoke_workflow "];
+    const AFTER: &[&str] = &[".tool", ".agent", ".workflow", ".run", ".arun", ".kickoff"];
+    let stripped = BEFORE.iter().find_map(|before| span_name.strip_prefix(before));
+    stripped.or_else(|| AFTER.iter().find_map(|after| span_name.strip_suffix(after))).unwrap_or(span_name)
+}

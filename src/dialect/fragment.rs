@@ -1,0 +1,254 @@
+//! What one record says about one trace, and its stored form.
+
+use bytes::Bytes;
+use foldhash::{HashMap, HashMapExt};
+use jiff::Timestamp;
+use prost::Message;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::stored::{self, Item, ItemKind, Piece, Span, SpanKind};
+use crate::otlp::DecodeError;
+use crate::trajectory::{Feedback, FeedbackSource};
+
+const VERSION: u32 = 1;
+
+pub(crate) const MAX_FRAGMENT_BYTES: usize = 900_000;
+
+/// A hash of an item's content. Spans in memory refer to items by it, so equal messages are one across fragments.
+pub(super) type ItemId = u64;
+pub(super) type Items = HashMap<ItemId, Item>;
+
+/// What scoring needs of one record's spans about one trace, with each message kept once.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Fragment {
+    trace_id: String,
+    pub(super) spans: Vec<Span>,
+    pub(super) items: Items,
+    pub(super) feedback: Vec<Feedback>,
+}
+
+impl Fragment {
+    pub(super) fn new(trace_id: u128) -> Self {
+        Self { trace_id: to_hex(&trace_id.to_be_bytes()), ..Self::default() }
+    }
+
+    /// The trace this is about, in lower-case hex. For feedback that is the run meant.
+    pub(crate) fn trace_id(&self) -> &str {
+        &self.trace_id
+    }
+
+    /// False for feedback or log records alone, which never open a run.
+    pub(crate) fn has_spans(&self) -> bool {
+        self.spans.iter().any(|span| span.kind() != SpanKind::Log)
+    }
+
+    /// False when the fragment holds only feedback.
+    pub(crate) fn has_content(&self) -> bool {
+        !self.spans.is_empty()
+    }
+
+    /// Whether the trace could be complete with this fragment. May be wrongly true, never wrongly false.
+    pub(crate) fn may_hold_root(&self) -> bool {
+        let may_be_root =
+            |span: &Span| span.parent == 0 || span.remote_parent || span.kind() == SpanKind::Run;
+        self.spans.iter().any(|span| span.kind() != SpanKind::Log && may_be_root(span))
+    }
+
+    pub(crate) fn feedback(&self) -> &[Feedback] {
+        &self.feedback
+    }
+
+    /// The stored form: versioned, and split between spans so that no piece exceeds [`MAX_FRAGMENT_BYTES`].
+    pub(crate) fn encode(&self) -> Vec<Vec<u8>> {
+        let mut writer = Writer::new(hex::decode(&self.trace_id).unwrap_or_default().into());
+        for span in &self.spans {
+            writer.add_span(span, &self.items);
+        }
+        for feedback in &self.feedback {
+            writer.add_feedback(feedback);
+        }
+        writer.flush();
+        writer.pieces
+    }
+
+    pub(crate) fn decode(piece: &[u8]) -> Result<Self, DecodeError> {
+        let broken =
+            |why: &str| DecodeError::new("invalid_fragment", format!("stored spans are unreadable: {why}"));
+        let Piece { version, trace_id, items, mut spans, feedback } =
+            Piece::decode(piece).map_err(|error| broken(&error.to_string()))?;
+        if version > VERSION {
+            let message = format!(
+                "stored spans have format version {version}, and this release reads {VERSION}: upgrade Jev"
+            );
+            return Err(DecodeError::new("newer_version", message));
+        }
+        if version == 0 || trace_id.len() != 16 {
+            return Err(broken("no version or trace id"));
+        }
+        let ids: Vec<ItemId> = items.iter().map(|item| item.part().id()).collect();
+        for reference in spans.iter_mut().flat_map(Span::references_mut) {
+            let id = usize::try_from(*reference).ok().and_then(|position| ids.get(position));
+            *reference = *id.ok_or_else(|| broken("a span refers to an item that is not there"))?;
+        }
+        let feedback = feedback.into_iter().map(|stored| Feedback {
+            at: timestamp(stored.at),
+            action: stored.action,
+            source: if stored.annotation { FeedbackSource::Annotation } else { FeedbackSource::Span },
+            text: stored.text,
+        });
+        Ok(Self {
+            trace_id: to_hex(&trace_id),
+            spans,
+            items: ids.into_iter().zip(items).collect(),
+            feedback: feedback.collect(),
+        })
+    }
+}
+
+/// Fills pieces. Each holds all the items of its spans, so that it can be read alone.
+struct Writer {
+    piece: Piece,
+    positions: HashMap<ItemId, u64>,
+    /// Never less than the encoded size of `piece`.
+    size: usize,
+    pieces: Vec<Vec<u8>>,
+}
+
+/// More than a piece's own fields take, or a span's, or the framing of anything in a piece.
+const OVERHEAD: usize = 128;
+
+impl Writer {
+    fn new(trace_id: Bytes) -> Self {
+        let piece = Piece { version: VERSION, trace_id, ..Piece::default() };
+        Self { piece, positions: HashMap::new(), size: OVERHEAD, pieces: Vec::new() }
+    }
+
+    fn add_span(&mut self, span: &Span, items: &Items) {
+        let new = |id: &ItemId| if self.positions.contains_key(id) { 0 } else { items[id].stored_size() };
+        let size = OVERHEAD + span.references().map(|id| 3 + new(id)).sum::<usize>();
+        if self.size + size > MAX_FRAGMENT_BYTES {
+            self.flush();
+        }
+        let mut span = span.clone();
+        self.size += OVERHEAD;
+        for reference in span.references_mut() {
+            self.size += 3;
+            *reference = *self.positions.entry(*reference).or_insert_with_key(|id| {
+                self.size += items[id].stored_size();
+                self.piece.items.push(items[id].clone());
+                self.piece.items.len() as u64 - 1
+            });
+        }
+        self.piece.spans.push(span);
+    }
+
+    fn add_feedback(&mut self, feedback: &Feedback) {
+        let stored = stored::Feedback {
+            at: feedback.at.and_then(|at| at.as_nanosecond().try_into().ok()).unwrap_or(0),
+            action: feedback.action.clone(),
+            text: feedback.text.clone(),
+            annotation: feedback.source == FeedbackSource::Annotation,
+        };
+        let size = OVERHEAD + stored.encoded_len();
+        if self.size + size > MAX_FRAGMENT_BYTES {
+            self.flush();
+        }
+        self.size += size;
+        self.piece.feedback.push(stored);
+    }
+
+    fn flush(&mut self) {
+        if !self.piece.spans.is_empty() || !self.piece.feedback.is_empty() {
+            self.pieces.push(self.piece.encode_to_vec());
+        }
+        self.piece = Piece { version: VERSION, trace_id: self.piece.trace_id.clone(), ..Piece::default() };
+        self.positions.clear();
+        self.size = OVERHEAD;
+    }
+}
+
+impl Span {
+    pub(super) fn references(&self) -> impl Iterator<Item = &ItemId> {
+        self.labels.iter().chain(&self.input).chain(&self.output)
+    }
+
+    pub(super) fn references_mut(&mut self) -> impl Iterator<Item = &mut ItemId> {
+        self.labels.iter_mut().chain(&mut self.input).chain(&mut self.output)
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.start.saturating_add(self.duration)
+    }
+}
+
+/// An [`Item`] that borrows its strings, so that one seen before costs no allocation.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Part<'a> {
+    pub(super) kind: ItemKind,
+    pub(super) text: Option<&'a str>,
+    pub(super) name: &'a str,
+    pub(super) call_id: &'a str,
+    pub(super) failed: bool,
+    pub(super) cut: bool,
+}
+
+impl<'a> Part<'a> {
+    pub(super) fn text(kind: ItemKind, text: &'a str) -> Self {
+        Self { kind, text: Some(text), ..Self::default() }
+    }
+
+    pub(super) fn id(&self) -> ItemId {
+        let flags = u64::from(self.failed) | u64::from(self.cut) << 1 | u64::from(self.text.is_some()) << 2;
+        let mut id =
+            xxh3_64_with_seed(self.text.unwrap_or_default().as_bytes(), (self.kind as u64) << 3 | flags);
+        if !self.name.is_empty() || !self.call_id.is_empty() {
+            id = xxh3_64_with_seed(self.call_id.as_bytes(), xxh3_64_with_seed(self.name.as_bytes(), id));
+        }
+        id
+    }
+
+    pub(super) fn to_item(self) -> Item {
+        let Self { kind, text, name, call_id, failed, cut } = self;
+        Item {
+            kind: kind.into(),
+            text: text.map(str::to_owned),
+            name: name.to_owned(),
+            call_id: call_id.to_owned(),
+            failed,
+            cut,
+        }
+    }
+}
+
+impl Item {
+    pub(super) fn part(&self) -> Part<'_> {
+        let Self { text, name, call_id, failed, cut, .. } = self;
+        Part { kind: self.kind(), text: text.as_deref(), name, call_id, failed: *failed, cut: *cut }
+    }
+
+    /// Never less than it takes in a piece.
+    pub(super) fn stored_size(&self) -> usize {
+        self.text().len() + self.name.len() + self.call_id.len() + 24
+    }
+}
+
+/// The beginning of the text, in whole characters.
+pub(super) fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// None for zero, which OTLP uses for an unknown time.
+pub(super) fn timestamp(nanoseconds: u64) -> Option<Timestamp> {
+    let (seconds, rest) = ((nanoseconds / 1_000_000_000).cast_signed(), (nanoseconds % 1_000_000_000) as i32);
+    Timestamp::new(seconds, rest).ok().filter(|_| nanoseconds != 0)
+}
+
+/// An id of up to 16 bytes in lower-case hex. `hex::encode` pushes character by character, which shows in profiles.
+pub(super) fn to_hex(id: &[u8]) -> String {
+    let digits = &mut [0; 32][..id.len() * 2];
+    hex::encode_to_slice(id, digits)
+        .ok()
+        .and_then(|()| std::str::from_utf8(digits).ok())
+        .unwrap_or_default()
+        .to_owned()
+}

@@ -1,0 +1,335 @@
+//! Chat messages in any API's or framework's shape, flattened to a series of parts.
+//!
+//! The shapes differ in their words far more than in their structure, so one walk reads them all: an object is a
+//! call, a result, a message or a wrapper around messages.
+
+use std::borrow::Cow;
+
+use super::content::parse_structure;
+use super::fragment::Part;
+use super::stored::ItemKind;
+use crate::otlp::Node;
+
+const CONTENT: &[&str] = &["content", "parts", "contents", "blocks", "text", "refusal"];
+const CALL_LISTS: &[&str] = &["tool_calls", "toolCalls", "invalid_tool_calls", "function_call"];
+const CALL_WRAPPERS: &[&str] = &["toolUse", "function_call", "functionCall", "tool_call"];
+const RESULT_WRAPPERS: &[&str] = &["toolResult", "function_response", "functionResponse", "tool_call_result"];
+const CALL_IDS: &[&str] =
+    &["tool_call_id", "toolCallId", "call_id", "callId", "toolUseId", "tool_use_id", "id"];
+const TOOL_NAMES: &[&str] = &["name", "toolName", "tool_name", "function_name"];
+const ARGUMENTS: &[&str] = &["arguments", "args", "input", "tool_kwargs"];
+const RESULTS: &[&str] = &["response", "result", "output", "content", "contents", "parts", "blocks"];
+
+/// Hands over the parts of some messages. `role` is that of text that names none. False if there were no messages.
+pub(super) fn read_messages(node: &Node<'_>, role: ItemKind, emit: &mut dyn FnMut(Part<'_>)) -> bool {
+    let mut walk = Walk { emit, role, text: None, found: 0 };
+    walk.any(node, role);
+    walk.flush();
+    walk.found > 0
+}
+
+pub(super) fn role_named(name: &str) -> Option<ItemKind> {
+    let name = name.rsplit('.').next().unwrap_or(name);
+    let name = name.trim_end_matches("Chunk").trim_end_matches("Message");
+    let is = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
+    Some(match () {
+        () if is(&["user", "human"]) => ItemKind::User,
+        () if is(&["assistant", "ai", "model", "tool-call", "chatbot"]) => ItemKind::Assistant,
+        () if is(&["tool", "function", "tool-response", "ipython", "FunctionExecutionResult"]) => {
+            ItemKind::Result
+        }
+        () if is(&["system", "developer"]) => ItemKind::System,
+        () => return None,
+    })
+}
+
+enum Shape {
+    Call,
+    Result,
+    /// Reasoning, which is no part of the answer.
+    Thought,
+    Media,
+    Other,
+}
+
+fn shape(kind: &str) -> Shape {
+    match kind {
+        "text" => Shape::Other,
+        "tool_call" | "tool-call" | "tool_use" | "function_call" | "custom_tool_call" | "server_tool_use"
+        | "server_tool_call" | "mcp_tool_use" | "invalid_tool_call" => Shape::Call,
+        "tool_call_response"
+        | "tool-result"
+        | "tool_result"
+        | "function_call_output"
+        | "function_result"
+        | "custom_tool_call_output"
+        | "server_tool_call_response"
+        | "mcp_tool_result"
+        | "tool-return"
+        | "tool-error" => Shape::Result,
+        "reasoning" | "thinking" | "redacted_thinking" | "text_reasoning" => Shape::Thought,
+        "image" | "image_url" | "input_image" | "audio" | "input_audio" | "video" | "file" | "input_file"
+        | "document" | "blob" | "uri" | "binary" | "image-url" => Shape::Media,
+        _ if kind.ends_with("_tool_result") => Shape::Result,
+        _ => Shape::Other,
+    }
+}
+
+fn kind_of<'n>(node: &'n Node<'_>) -> &'n str {
+    node.any(&["type", "block_type", "part_kind"]).and_then(Node::as_str).unwrap_or_default()
+}
+
+fn string<'n>(node: &'n Node<'_>, keys: &[&str]) -> Option<&'n str> {
+    keys.iter().find_map(|key| node.get(key)?.as_str())
+}
+
+/// OpenInference writes this in place of hidden content.
+fn captured<'n>(text: &'n Option<Cow<'_, str>>) -> Option<&'n str> {
+    text.as_deref().filter(|text| *text != "__REDACTED__")
+}
+
+struct Walk<'e> {
+    emit: &'e mut dyn FnMut(Part<'_>),
+    /// The text parts of the current message, joined, and whose they are.
+    text: Option<String>,
+    role: ItemKind,
+    found: usize,
+}
+
+impl Walk<'_> {
+    fn any(&mut self, node: &Node<'_>, role: ItemKind) {
+        match node {
+            Node::Text(text) => self.add_text(text, role),
+            Node::List(elements) => self.list(elements, role),
+            Node::Map(_) => self.object(node, role),
+            _ => {}
+        }
+    }
+
+    fn list(&mut self, elements: &[Node<'_>], role: ItemKind) {
+        // LangChain accepts `("user", "Hello")`.
+        if let [Node::Text(name), content] = elements
+            && let Some(role) = role_named(name)
+        {
+            self.flush();
+            self.any(content, role);
+            return self.flush();
+        }
+        for element in elements {
+            let written_out =
+                element.as_str().and_then(parse_structure).filter(|inner| inner.get("role").is_some());
+            self.any(written_out.as_ref().unwrap_or(element), role);
+        }
+    }
+
+    fn object(&mut self, node: &Node<'_>, role: ItemKind) {
+        let kind = kind_of(node);
+        match shape(kind) {
+            Shape::Call => return self.call(node),
+            Shape::Result => return self.result(node),
+            Shape::Thought => return self.found += 1,
+            Shape::Media => {
+                return self.add_text(&format!("[{}]", string(node, &["modality"]).unwrap_or(kind)), role);
+            }
+            Shape::Other => {}
+        }
+        if let Some(named) = string(node, &["role"]) {
+            return self.message(node, role_named(named).unwrap_or(role));
+        }
+        if kind == "constructor" {
+            let class = if let Some(Node::List(path)) = node.get("id") {
+                path.last().and_then(Node::as_str)
+            } else {
+                None
+            };
+            return match (node.get("kwargs"), class.and_then(role_named)) {
+                (Some(fields), Some(role)) => self.message(fields, role),
+                (Some(fields), None) => self.object(fields, role),
+                (None, _) => {}
+            };
+        }
+        if node.get("function").is_some()
+            || (node.get("arguments").is_some() && node.any(TOOL_NAMES).is_some())
+        {
+            self.call(node);
+        } else if let Some(role) = role_named(kind) {
+            self.message(node.get("data").unwrap_or(node), role);
+        } else if let Some(call) = node.any(CALL_WRAPPERS) {
+            self.call(call);
+        } else if let Some(result) = node.any(RESULT_WRAPPERS) {
+            self.result(result);
+        } else if node.any(CALL_LISTS).is_some() {
+            self.message(node, ItemKind::Assistant);
+        } else if node.get("thought") != Some(&Node::Bool(true)) {
+            self.wrapper(node, role, kind);
+        }
+    }
+
+    /// A request, a response or a text part.
+    fn wrapper(&mut self, node: &Node<'_>, role: ItemKind, kind: &str) {
+        let settings = node.get("config").unwrap_or(node);
+        if let Some(system) =
+            settings.any(&["system", "instructions", "system_instruction", "systemInstruction"])
+            && role != ItemKind::Assistant
+        {
+            self.any(system, ItemKind::System);
+            self.flush();
+        }
+        if let Some(tools @ Node::List(_)) = settings.get("tools").filter(|_| role != ItemKind::Assistant) {
+            (self.emit)(Part::text(ItemKind::Definitions, &tools.text()));
+        }
+        if let Some(Node::List(alternatives)) = node.any(&["choices", "generations", "candidates"]) {
+            return alternatives.iter().take(1).for_each(|first| self.any(first, role));
+        }
+        const INNER: &[&str] =
+            &["message", "messages", "replies", "message_content", "output", "input", "kwargs"];
+        let nested = INNER
+            .iter()
+            .filter_map(|key| node.get(key))
+            .find(|inner| matches!(inner, Node::List(_) | Node::Map(_)));
+        let prompt = || node.any(&["prompt", "input"]).filter(|_| role == ItemKind::User);
+        match nested.or_else(|| node.any(CONTENT)).or_else(prompt) {
+            Some(inner) => self.any(inner, role),
+            // The part is there, but its content was not captured.
+            None if kind == "text" => self.push(Part { kind: role, ..Part::default() }),
+            None => {}
+        }
+    }
+
+    fn message(&mut self, node: &Node<'_>, role: ItemKind) {
+        self.flush();
+        let before = self.found;
+        if role == ItemKind::Result {
+            return self.tool_message(node);
+        }
+        let empty = |content: &&Node<'_>| content.as_str() == Some("");
+        if let Some(content) = CONTENT.iter().filter_map(|key| node.get(key)).find(|content| !empty(content))
+        {
+            self.any(content, role);
+            if self.found == before && !matches!(content, Node::List(parts) if parts.is_empty()) {
+                self.add_text(&content.text(), role);
+            }
+        }
+        // LangChain repeats in `tool_calls` the calls that Anthropic puts in the content.
+        let repeated = |call: &Node<'_>| match node.get("content") {
+            Some(Node::List(parts)) => parts.iter().any(|part| {
+                matches!(shape(kind_of(part)), Shape::Call) && part.any(CALL_IDS) == call.any(CALL_IDS)
+            }),
+            _ => false,
+        };
+        let calls_from = self.found;
+        for holder in [Some(node), node.get("additional_kwargs")].into_iter().flatten() {
+            for calls in CALL_LISTS.iter().filter_map(|key| holder.get(key)) {
+                let parsed = calls.as_str().and_then(parse_structure);
+                match parsed.as_ref().unwrap_or(calls) {
+                    Node::List(calls) => {
+                        calls.iter().filter(|call| !repeated(call)).for_each(|call| self.call(call))
+                    }
+                    call @ Node::Map(_) => self.call(call),
+                    _ => {}
+                }
+            }
+            if self.found > calls_from || node.get("blocks").is_some_and(|_| self.found > before) {
+                break;
+            }
+        }
+        if self.found == before {
+            self.push(Part::text(role, ""));
+        }
+        self.flush();
+    }
+
+    /// A message from tools is one result, or holds one for each call.
+    fn tool_message(&mut self, node: &Node<'_>) {
+        let is_result = |part: &&Node<'_>| {
+            matches!(shape(kind_of(part)), Shape::Result)
+                || part.any(RESULT_WRAPPERS).is_some()
+                || part.get("call_id").is_some()
+        };
+        match node.any(CONTENT) {
+            Some(Node::List(parts)) if parts.iter().any(|part| is_result(&part)) => {
+                parts
+                    .iter()
+                    .filter(is_result)
+                    .for_each(|part| self.result(part.any(RESULT_WRAPPERS).unwrap_or(part)));
+            }
+            _ => self.result(node),
+        }
+    }
+
+    fn call(&mut self, node: &Node<'_>) {
+        let node = node.get("tool_call").unwrap_or(node);
+        let function = node
+            .any(&["function", "custom", "server_tool_call"])
+            .filter(|inner| matches!(inner, Node::Map(_)))
+            .unwrap_or(node);
+        let Some(name) = string(function, TOOL_NAMES).or_else(|| string(node, TOOL_NAMES)) else { return };
+        let arguments = function.any(ARGUMENTS).map(Node::text);
+        let call_id = string(node, CALL_IDS).unwrap_or_default();
+        self.push(Part {
+            kind: ItemKind::Call,
+            text: captured(&arguments),
+            name,
+            call_id,
+            ..Part::default()
+        });
+    }
+
+    fn result(&mut self, node: &Node<'_>) {
+        let content = node.any(RESULTS).or_else(|| node.get("error"));
+        let text = content.map(|content| match content {
+            Node::List(parts) if parts.len() == 1 => {
+                only_text(&parts[0]).map_or_else(|| content.text(), Cow::Borrowed)
+            }
+            content => content.text(),
+        });
+        let failed = node
+            .any(&["is_error", "isError", "error", "tool_call_error"])
+            .is_some_and(|flag| *flag != Node::Bool(false))
+            || string(node, &["status"]) == Some("error");
+        let about = node
+            .any(&["origin", "additional_kwargs"])
+            .filter(|about| about.any(CALL_IDS).is_some())
+            .unwrap_or(node);
+        let (name, call_id) =
+            (string(about, TOOL_NAMES).unwrap_or_default(), string(about, CALL_IDS).unwrap_or_default());
+        self.push(Part { kind: ItemKind::Result, text: captured(&text), name, call_id, failed, cut: false });
+    }
+
+    fn add_text(&mut self, text: &str, role: ItemKind) {
+        if text == "__REDACTED__" {
+            return self.push(Part { kind: role, ..Part::default() });
+        }
+        if role != self.role {
+            self.flush();
+            self.role = role;
+        }
+        self.found += 1;
+        let joined = self.text.get_or_insert_default();
+        let runs_on = joined.is_empty()
+            || joined.ends_with(char::is_whitespace)
+            || text.starts_with([' ', '\n', '.', ',']);
+        if !runs_on && !text.is_empty() {
+            joined.push('\n');
+        }
+        joined.push_str(text);
+    }
+
+    fn push(&mut self, part: Part<'_>) {
+        self.flush();
+        self.found += 1;
+        (self.emit)(part);
+    }
+
+    fn flush(&mut self) {
+        if let Some(text) = self.text.take() {
+            (self.emit)(Part::text(self.role, &text));
+        }
+    }
+}
+
+fn only_text<'n>(part: &'n Node<'_>) -> Option<&'n str> {
+    let part = part.get("message_content").unwrap_or(part);
+    let is_text = kind_of(part) == "text" || part.entries().len() == 1;
+    string(part, &["text", "content"]).filter(|_| is_text)
+}

@@ -1,0 +1,307 @@
+//! OTLP's protobuf encoding, read in place. Field numbers are those of `opentelemetry/proto`.
+
+use std::borrow::Cow;
+
+use super::span::lossy;
+use super::{Attribute, DecodeError, Event, LogRecord, Node, Origin, Signal, Sink, Span, Value};
+
+/// Two bytes on the wire can become a value in memory, so their number needs a bound of its own.
+const MAX_VALUES_PER_SPAN: usize = 500_000;
+
+#[derive(Debug, Clone, Copy)]
+enum Fault {
+    Malformed,
+    TooDeep,
+    TooMany,
+}
+
+#[derive(Clone, Copy)]
+enum Wire<'a> {
+    Varint(u64),
+    Fixed64(u64),
+    Bytes(&'a [u8]),
+    Fixed32(u32),
+}
+
+/// The unread fields of a message.
+struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    #[inline(always)]
+    fn next(&mut self) -> Result<Option<(u64, Wire<'a>)>, Fault> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let tag = self.varint()?;
+        let wire = match tag & 7 {
+            _ if tag < 8 => return Err(Fault::Malformed),
+            2 => {
+                let length = usize::try_from(self.varint()?).map_err(|_| Fault::Malformed)?;
+                Wire::Bytes(self.0.split_off(..length).ok_or(Fault::Malformed)?)
+            }
+            0 => Wire::Varint(self.varint()?),
+            1 => Wire::Fixed64(u64::from_le_bytes(self.fixed()?)),
+            5 => Wire::Fixed32(u32::from_le_bytes(self.fixed()?)),
+            _ => return Err(Fault::Malformed),
+        };
+        Ok(Some((tag >> 3, wire)))
+    }
+
+    #[inline(always)]
+    fn varint(&mut self) -> Result<u64, Fault> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = *self.0.split_off_first().ok_or(Fault::Malformed)?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(Fault::Malformed)
+    }
+
+    fn fixed<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
+        let (bytes, rest) = self.0.split_first_chunk().ok_or(Fault::Malformed)?;
+        self.0 = rest;
+        Ok(*bytes)
+    }
+
+    /// The next value of a field that holds a message or a string.
+    fn next_of(&mut self, number: u64) -> Result<Option<&'a [u8]>, Fault> {
+        while let Some(field) = self.next()? {
+            match field {
+                (found, Wire::Bytes(bytes)) if found == number => return Ok(Some(bytes)),
+                (found, _) if found == number => return Err(Fault::Malformed),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Whether the bytes are a series of resources, as every export request is.
+pub(super) fn is_framed(record: &[u8]) -> bool {
+    let mut fields = Fields(record);
+    while let Ok(Some((1, Wire::Bytes(resource)))) = fields.next() {
+        if fields.0.is_empty() {
+            return Fields(resource).next_of(u64::MAX).is_ok();
+        }
+    }
+    false
+}
+
+pub(super) fn decode(
+    record: &[u8],
+    signal: Signal,
+    depth: usize,
+    sink: &mut impl Sink,
+) -> Result<(), DecodeError> {
+    let mut decoder = Decoder { depth, room: 0, place: record };
+    decoder.request(record, signal, sink).map_err(|fault| match fault {
+        Fault::Malformed => {
+            let offset = decoder.place.as_ptr().addr() - record.as_ptr().addr();
+            let message = format!(
+                "not an OTLP export request in protobuf or JSON: the message at byte {offset} is broken or cut short; \
+                 check that the producer's encoding is otlp_proto or otlp_json"
+            );
+            DecodeError::new("invalid_protobuf", message)
+        }
+        Fault::TooDeep => DecodeError::too_deep(depth),
+        Fault::TooMany => DecodeError::new("too_large", format!("a span holds over {MAX_VALUES_PER_SPAN} values")),
+    })
+}
+
+struct Decoder<'a> {
+    depth: usize,
+    /// How many more values the current span may hold.
+    room: usize,
+    /// The resource or span being read, for error messages.
+    place: &'a [u8],
+}
+
+impl<'a> Decoder<'a> {
+    fn request(&mut self, record: &'a [u8], signal: Signal, sink: &mut impl Sink) -> Result<(), Fault> {
+        let (mut resource, mut attributes) = (Vec::new(), Vec::with_capacity(64));
+        let mut groups = Fields(record);
+        let mut found = record.is_empty();
+        while let Some(group) = groups.next_of(1)? {
+            found = true;
+            self.begin(group);
+            resource.clear();
+            let mut fields = Fields(Fields(group).next_of(1)?.unwrap_or_default());
+            while let Some(attribute) = fields.next_of(1)? {
+                resource.push(self.attribute(attribute, 0)?);
+            }
+            let mut scopes = Fields(group);
+            while let Some(scope) = scopes.next_of(2)? {
+                let name = Fields(Fields(scope).next_of(1)?.unwrap_or_default()).next_of(1)?;
+                sink.origin(&Origin { resource: &resource, scope: &lossy(name.unwrap_or_default()) });
+                let mut entries = Fields(scope);
+                while let Some(entry) = entries.next_of(2)? {
+                    self.begin(entry);
+                    if signal == Signal::Logs || starts_like_log(entry) {
+                        sink.log(&self.log(entry)?);
+                    } else {
+                        attributes.clear();
+                        let span = self.span(entry, attributes)?;
+                        sink.span(&span);
+                        attributes = span.attributes;
+                    }
+                }
+            }
+        }
+        // Many short texts happen to parse as unknown fields.
+        if found { Ok(()) } else { Err(Fault::Malformed) }
+    }
+
+    fn begin(&mut self, message: &'a [u8]) {
+        self.place = message;
+        self.room = MAX_VALUES_PER_SPAN;
+    }
+
+    fn count_value(&mut self) -> Result<(), Fault> {
+        self.room = self.room.checked_sub(1).ok_or(Fault::TooMany)?;
+        Ok(())
+    }
+
+    fn span(&mut self, message: &'a [u8], attributes: Vec<Attribute<'a>>) -> Result<Span<'a>, Fault> {
+        let mut span = Span { attributes, ..Span::default() };
+        let mut fields = Fields(message);
+        while let Some(field) = fields.next()? {
+            match field {
+                (9, Wire::Bytes(attribute)) => span.attributes.push(self.attribute(attribute, 0)?),
+                (1, Wire::Bytes(id)) => span.trace_id = trace_id(id),
+                (2, Wire::Bytes(id)) => span.id = span_id(id),
+                (4, Wire::Bytes(id)) => span.parent = span_id(id),
+                (5, Wire::Bytes(name)) => span.name = Value::Bytes(name),
+                (6, Wire::Varint(kind)) => span.kind = kind,
+                (7, Wire::Fixed64(time)) => span.start = time,
+                (8, Wire::Fixed64(time)) => span.end = time,
+                (11, Wire::Bytes(event)) => span.events.push(self.event(event)?),
+                (13, Wire::Bytes(link)) if span.linked_trace == 0 => {
+                    span.linked_trace = Fields(link).next_of(1)?.map_or(0, trace_id);
+                }
+                (15, Wire::Bytes(status)) => read_status(status, &mut span)?,
+                (16, Wire::Fixed32(flags)) => span.flags = flags,
+                (1 | 2 | 4..=9 | 11 | 15, _) => return Err(Fault::Malformed),
+                _ => {}
+            }
+        }
+        Ok(span)
+    }
+
+    fn event(&mut self, message: &'a [u8]) -> Result<Event<'a>, Fault> {
+        self.count_value()?;
+        let mut event = Event::default();
+        let mut fields = Fields(message);
+        while let Some(field) = fields.next()? {
+            match field {
+                (1, Wire::Fixed64(time)) => event.time = time,
+                (2, Wire::Bytes(name)) => event.name = Value::Bytes(name),
+                (3, Wire::Bytes(attribute)) => event.attributes.push(self.attribute(attribute, 0)?),
+                _ => {}
+            }
+        }
+        Ok(event)
+    }
+
+    fn log(&mut self, message: &'a [u8]) -> Result<LogRecord<'a>, Fault> {
+        let mut record = LogRecord::default();
+        let mut fields = Fields(message);
+        while let Some(field) = fields.next()? {
+            match field {
+                (1, Wire::Fixed64(time)) if time != 0 => record.event.time = time,
+                (11, Wire::Fixed64(time)) if record.event.time == 0 => record.event.time = time,
+                (5, Wire::Bytes(body)) => record.body = self.value(body, 0)?,
+                (6, Wire::Bytes(attribute)) => record.event.attributes.push(self.attribute(attribute, 0)?),
+                (9, Wire::Bytes(id)) => record.trace_id = trace_id(id),
+                (10, Wire::Bytes(id)) => record.span_id = span_id(id),
+                (12, Wire::Bytes(name)) => record.event.name = Value::Bytes(name),
+                (1 | 2, Wire::Bytes(_)) => return Err(Fault::Malformed),
+                _ => {}
+            }
+        }
+        Ok(record)
+    }
+
+    #[inline(always)]
+    fn attribute(&mut self, message: &'a [u8], depth: usize) -> Result<Attribute<'a>, Fault> {
+        self.count_value()?;
+        let (mut key, mut value): (&[u8], &[u8]) = (&[], &[]);
+        let mut fields = Fields(message);
+        while let Some(field) = fields.next()? {
+            match field {
+                (1, Wire::Bytes(bytes)) => key = bytes,
+                (2, Wire::Bytes(bytes)) => value = bytes,
+                _ => {}
+            }
+        }
+        Ok(Attribute { key: Cow::Borrowed(key), value: self.value(value, depth)? })
+    }
+
+    #[inline(always)]
+    fn value(&mut self, message: &'a [u8], depth: usize) -> Result<Value<'a>, Fault> {
+        let mut fields = Fields(message);
+        while let Some(field) = fields.next()? {
+            return Ok(match field {
+                (1 | 7, Wire::Bytes(bytes)) => Value::Bytes(bytes),
+                (2, Wire::Varint(flag)) => Value::Node(Node::Bool(flag != 0)),
+                (3, Wire::Varint(number)) => Value::Node(Node::Number(number.cast_signed().into())),
+                (4, Wire::Fixed64(bits)) => Value::Node(Node::float(f64::from_bits(bits))),
+                (5 | 6, _) if depth >= self.depth => return Err(Fault::TooDeep),
+                (5, Wire::Bytes(list)) => Value::Node(self.list(list, depth + 1)?),
+                (6, Wire::Bytes(map)) => Value::Node(self.map(map, depth + 1)?),
+                _ => continue,
+            });
+        }
+        Ok(Value::default())
+    }
+
+    fn list(&mut self, message: &'a [u8], depth: usize) -> Result<Node<'a>, Fault> {
+        let (mut values, mut fields) = (Vec::new(), Fields(message));
+        while let Some(value) = fields.next_of(1)? {
+            self.count_value()?;
+            values.push(self.value(value, depth)?.into_node());
+        }
+        Ok(Node::List(values))
+    }
+
+    fn map(&mut self, message: &'a [u8], depth: usize) -> Result<Node<'a>, Fault> {
+        let (mut entries, mut fields) = (Vec::new(), Fields(message));
+        while let Some(entry) = fields.next_of(1)? {
+            entries.push(self.attribute(entry, depth)?.into_entry());
+        }
+        Ok(Node::Map(entries))
+    }
+}
+
+/// A file does not say which signal it holds, but the first field of a log record has a wire type that no span's has.
+fn starts_like_log(entry: &[u8]) -> bool {
+    matches!(Fields(entry).next(), Ok(Some((1 | 11, Wire::Fixed64(_)) | (2, Wire::Varint(_)))))
+        || matches!(Fields(entry).next(), Ok(Some((3 | 5, Wire::Bytes(_)))) if has_observed_time(entry))
+}
+
+fn has_observed_time(entry: &[u8]) -> bool {
+    let mut fields = Fields(entry);
+    std::iter::from_fn(|| fields.next().ok()?).any(|field| matches!(field, (11, Wire::Fixed64(_))))
+}
+
+fn read_status<'a>(message: &'a [u8], span: &mut Span<'a>) -> Result<(), Fault> {
+    let mut fields = Fields(message);
+    while let Some(field) = fields.next()? {
+        match field {
+            (2, Wire::Bytes(text)) => span.status_message = Value::Bytes(text),
+            (3, Wire::Varint(code)) => span.failed = code == 2,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn trace_id(bytes: &[u8]) -> u128 {
+    bytes.try_into().map_or(0, u128::from_be_bytes)
+}
+
+fn span_id(bytes: &[u8]) -> u64 {
+    bytes.try_into().map_or(0, u64::from_be_bytes)
+}

@@ -1,0 +1,173 @@
+//! Spans and log records as the decoders hand them over.
+
+use std::borrow::Cow;
+
+use serde::Deserializer as _;
+
+use super::Node;
+
+/// The resource and instrumentation scope that some spans or log records came from.
+#[derive(Debug)]
+pub(crate) struct Origin<'a> {
+    pub(crate) resource: &'a [Attribute<'a>],
+    pub(crate) scope: &'a str,
+}
+
+/// An id that is absent or has the wrong length is zero.
+#[derive(Debug, Default)]
+pub(crate) struct Span<'a> {
+    pub(crate) trace_id: u128,
+    pub(crate) id: u64,
+    pub(crate) parent: u64,
+    pub(crate) flags: u32,
+    pub(crate) kind: u64,
+    pub(crate) name: Value<'a>,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) failed: bool,
+    pub(crate) status_message: Value<'a>,
+    pub(crate) attributes: Vec<Attribute<'a>>,
+    pub(crate) events: Vec<Event<'a>>,
+    /// The trace of the first link that names one.
+    pub(crate) linked_trace: u128,
+}
+
+impl Span<'_> {
+    pub(crate) fn has_remote_parent(&self) -> bool {
+        self.flags & 0x200 != 0
+    }
+
+    pub(crate) fn is_server(&self) -> bool {
+        self.kind == 2
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Event<'a> {
+    pub(crate) name: Value<'a>,
+    pub(crate) time: u64,
+    pub(crate) attributes: Vec<Attribute<'a>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct LogRecord<'a> {
+    pub(crate) trace_id: u128,
+    pub(crate) span_id: u64,
+    /// Its time is when the record was observed, if it has none of its own.
+    pub(crate) event: Event<'a>,
+    pub(crate) body: Value<'a>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Attribute<'a> {
+    pub(crate) key: Cow<'a, [u8]>,
+    pub(crate) value: Value<'a>,
+}
+
+impl<'a> Attribute<'a> {
+    pub(super) fn into_entry(self) -> (Cow<'a, str>, Node<'a>) {
+        let key = match self.key {
+            Cow::Borrowed(key) => lossy(key),
+            Cow::Owned(key) => lossy(&key).into_owned().into(),
+        };
+        (key, self.value.into_node())
+    }
+}
+
+pub(crate) fn find<'s, 'a>(attributes: &'s [Attribute<'a>], key: &str) -> Option<&'s Value<'a>> {
+    attributes.iter().find(|attribute| *attribute.key == *key.as_bytes()).map(|attribute| &attribute.value)
+}
+
+/// An attribute's value. A string is decoded only when it is asked for.
+#[derive(Debug)]
+pub(crate) enum Value<'a> {
+    /// Not yet known to be UTF-8.
+    Bytes(&'a [u8]),
+    /// A JSON string, with its quotes and escapes.
+    Quoted(&'a str),
+    Node(Node<'a>),
+}
+
+impl Default for Value<'_> {
+    fn default() -> Self {
+        Self::Node(Node::Null)
+    }
+}
+
+impl<'a> Value<'a> {
+    /// A string's bytes as they were sent: enough to tell whether it was seen before.
+    pub(crate) fn raw(&self) -> Option<&[u8]> {
+        match self {
+            Self::Bytes(bytes) => Some(bytes),
+            Self::Quoted(quoted) => Some(&quoted.as_bytes()[1..quoted.len() - 1]),
+            Self::Node(_) => None,
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self::Node(Node::Null)) || self.raw().is_some_and(<[u8]>::is_empty)
+    }
+
+    /// The same for a text in either encoding, and seldom has to decode it.
+    pub(crate) fn is_longer_than(&self, bytes: usize) -> bool {
+        match self {
+            Self::Bytes(text) => text.len() > bytes,
+            // An escape takes at most six bytes for one.
+            Self::Quoted(quoted) if quoted.len() <= bytes || quoted.len() > 6 * bytes + 2 => {
+                quoted.len() > bytes
+            }
+            _ => self.text().len() > bytes,
+        }
+    }
+
+    /// A string as it is, nothing as the empty string, and anything else as JSON.
+    pub(crate) fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Bytes(bytes) => lossy(bytes),
+            Self::Quoted(quoted) => unquote(quoted),
+            Self::Node(Node::Null) => Cow::Borrowed(""),
+            Self::Node(node) => node.text(),
+        }
+    }
+
+    pub(crate) fn to_node(&self) -> Node<'_> {
+        match self {
+            Self::Node(node) => node.clone(),
+            _ => Node::Text(self.text()),
+        }
+    }
+
+    pub(super) fn into_node(self) -> Node<'a> {
+        match self {
+            Self::Bytes(bytes) => Node::Text(lossy(bytes)),
+            Self::Quoted(quoted) => Node::Text(unquote(quoted)),
+            Self::Node(node) => node,
+        }
+    }
+}
+
+/// Exporters that cut long attributes can cut a character in half, which must not cost the whole request.
+pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    // `from_utf8` is several times faster on valid text.
+    std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
+/// Reads the string as bytes, because half a surrogate pair is an error otherwise.
+fn unquote(quoted: &str) -> Cow<'_, str> {
+    struct Lossy;
+    impl serde::de::Visitor<'_> for Lossy {
+        type Value = String;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            formatter.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+            Ok(lossy(bytes).into_owned())
+        }
+    }
+    if !quoted.contains('\\') {
+        return Cow::Borrowed(&quoted[1..quoted.len() - 1]);
+    }
+    serde_json::Deserializer::from_str(quoted).deserialize_bytes(Lossy).unwrap_or_default().into()
+}
