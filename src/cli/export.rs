@@ -1,11 +1,170 @@
 //! `jev export`.
 
-use super::Exit;
+pub(super) mod topic;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use super::evaluate::conclude;
+use super::{ConfigArg, Exit};
+use crate::config::Config;
+use crate::evaluator::Evaluator;
+use crate::mining::Failure;
+use crate::mining::dataset::{self, Dataset};
+use crate::offline::{Selection, read_traces, score_selected};
+use crate::pipeline::Topic;
+use crate::report::{ProgressBar, plain};
+use crate::trajectory::Trajectory;
+use topic::{Latest, Scope};
 
 /// Write failures as a dataset
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Score these files, folders or `-`, instead of reading Kafka
+    #[arg(long, short, value_name = "PATH", num_args = 1..)]
+    traces: Vec<PathBuf>,
+    #[arg(long, short, value_enum, default_value_t = Format::Samples)]
+    format: Format,
+    #[command(flatten)]
+    scope: Scope,
+    /// Only runs that failed one of these checks
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    check: Vec<String>,
+    /// The most examples of one signature; 0 for no limit
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    max_per_signature: usize,
+}
 
-pub(super) fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// Failure samples, as in the failure topic
+    Samples,
+    /// Chat transcripts that end with the offending step
+    Chat,
+    /// A failed call and its correction, from any run that corrected itself
+    Pairs,
+    /// Trajectories that `jev evaluate` reads back
+    Regression,
+    /// Only the signatures, ranked by count
+    Summary,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  jev export --since 7d --format summary
+  jev export --since 24h --agent refund-agent --check fabricated_result > failures.jsonl
+  jev export --traces traces/ --format chat --max-per-signature 10 > negatives.jsonl
+  jev export --traces traces/ --format regression | jev evaluate --traces -
+
+A dataset is redacted JSON Lines on standard output. The summary goes to standard error.";
+
+pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
+    args.scope.validate()?;
+    let pairs = args.format == Format::Pairs;
+    ensure!(
+        !pairs || args.check.is_empty(),
+        "--check does not apply to pairs, which also come from runs that passed"
+    );
+    let config = args.config.load()?;
+    let evaluator = Evaluator::new(&config)?;
+    let mut dataset =
+        Dataset::new(if args.max_per_signature == 0 { usize::MAX } else { args.max_per_signature });
+    let mut contentless = 0;
+    let exit = if pairs {
+        each_run(&args, &config, &mut |run| {
+            dataset::corrections(&evaluator.redactor, &run).into_iter().try_for_each(|pair| dataset.add(pair))
+        })?
+    } else {
+        each_failure(&args, &evaluator, &mut |failure| {
+            let failed = failure.verdict.failed_checks().map(|check| &check.name);
+            if !args.check.is_empty()
+                && !failed.chain([&failure.cause.check]).any(|name| args.check.contains(name))
+            {
+                return Ok(());
+            }
+            let example = match args.format {
+                Format::Chat => dataset::negative(&failure),
+                Format::Regression => Some(dataset::regression_case(&failure)),
+                _ => Some(dataset::sample(&failure)),
+            };
+            contentless += usize::from(example.is_none());
+            example.map_or(Ok(()), |example| dataset.add(example))
+        })?
+    };
+    if args.format == Format::Summary {
+        write_summary(&mut io::stdout(), &dataset, "failure")?;
+    } else {
+        dataset.write(&mut io::BufWriter::new(io::stdout().lock()))?;
+        write_summary(&mut io::stderr(), &dataset, if pairs { "correction" } else { "failure" })?;
+    }
+    if contentless > 0 {
+        eprintln!(
+            "note: failures left out because the trace holds nothing that the model wrote: {contentless}"
+        );
+    }
+    Ok(exit)
+}
+
+fn each_failure(
+    args: &Args,
+    evaluator: &Evaluator,
+    each: &mut dyn FnMut(Failure) -> anyhow::Result<()>,
+) -> anyhow::Result<Exit> {
+    if args.traces.is_empty() {
+        let mut failures = read_topic(args, &evaluator.config, Topic::Failures)?;
+        failures.drain(
+            |found: Failure| if args.scope.has_agent_of(&found.trajectory) { each(found) } else { Ok(()) },
+        )?;
+        return Ok(failures.exit());
+    }
+    let bar = ProgressBar::new();
+    let selection = Selection {
+        paths: &args.traces,
+        wanted: &|run| args.scope.has(run),
+        progress: &|done| bar.show(done),
+    };
+    let read = score_selected(&evaluator.config, &selection, &mut |run, verdict| {
+        evaluator.failure(&run, &verdict).map_or(Ok(()), &mut *each)
+    })?;
+    bar.clear();
+    conclude(&read)
+}
+
+fn each_run(
+    args: &Args,
+    config: &Config,
+    each: &mut dyn FnMut(Trajectory) -> anyhow::Result<()>,
+) -> anyhow::Result<Exit> {
+    if args.traces.is_empty() {
+        let mut runs = read_topic(args, config, Topic::Trajectories)?;
+        runs.drain(|run| if args.scope.has_agent_of(&run) { each(run) } else { Ok(()) })?;
+        return Ok(runs.exit());
+    }
+    conclude(&read_traces(config, &args.traces, &mut |run| {
+        if args.scope.has(&run) { each(run) } else { Ok(()) }
+    })?)
+}
+
+fn read_topic(args: &Args, config: &Config, topic: Topic) -> anyhow::Result<Latest> {
+    let log = crate::kafka::connect(&config.settings)?;
+    Latest::in_scope(&*log, config.settings.topics.name(topic), &args.scope)
+}
+
+fn write_summary(out: &mut dyn Write, dataset: &Dataset, noun: &str) -> io::Result<()> {
+    let ranking = dataset.ranking();
+    if ranking.is_empty() {
+        return writeln!(out, "No {noun} was found.");
+    }
+    writeln!(out, "  count   kept  agent/check/tool/kind of error")?;
+    for ranked in &ranking {
+        writeln!(out, "{:>7}{:>7}  {}", ranked.count, ranked.kept, plain(ranked.signature))?;
+    }
+    let (count, kept) =
+        ranking.iter().fold((0, 0), |(count, kept), ranked| (count + ranked.count, kept + ranked.kept));
+    writeln!(out, "{count:>7}{kept:>7}  in all")
 }

@@ -77,12 +77,10 @@ impl Failure {
     pub(crate) fn new(redactor: &Redactor, run: &Trajectory, verdict: &Verdict) -> Self {
         let trajectory = redactor.trajectory(run);
         let cause = Cause::of(&trajectory, verdict);
-        let agent = run.agent.as_deref().or(run.service.as_deref());
-        let parts = [agent, Some(&cause.check), cause.tool.as_deref(), cause.error_kind.as_deref()];
         Self {
             schema_version: SchemaVersion::default(),
             trace_id: run.trace_id.clone(),
-            signature: parts.map(|part| part.unwrap_or("-")).join("/"),
+            signature: cause.signature(run),
             cause,
             verdict: verdict.clone(),
             trajectory,
@@ -91,6 +89,12 @@ impl Failure {
 }
 
 impl Cause {
+    pub(super) fn signature(&self, run: &Trajectory) -> String {
+        let agent = run.agent.as_deref().or(run.service.as_deref());
+        let parts = [agent, Some(&self.check), self.tool.as_deref(), self.error_kind.as_deref()];
+        parts.map(|part| part.unwrap_or("-")).join("/")
+    }
+
     fn of(run: &Trajectory, verdict: &Verdict) -> Self {
         let costly = verdict.failed_checks().filter(|check| check.severity > Severity::Warn);
         let gravest =
@@ -134,7 +138,7 @@ fn call_at(run: &Trajectory, step: u32) -> Option<&ToolCall> {
     run.tool_calls.iter().find(|call| call.step == step || call.result_step == Some(step))
 }
 
-fn call_error_kind(call: &ToolCall) -> Option<String> {
+pub(super) fn call_error_kind(call: &ToolCall) -> Option<String> {
     if let Some(status) = call.http_statuses.last().filter(|status| **status >= 400) {
         return Some(format!("http_{status}"));
     }

@@ -1,0 +1,180 @@
+//! Reads the past from Jev's own topics, outside any consumer group and without writing anything.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use jiff::civil::DateTime;
+use jiff::{Timestamp, tz::TimeZone};
+
+use crate::cli::Exit;
+use crate::log::{Log, Start};
+use crate::mining::{Shelf, Slot};
+use crate::pipeline::{Millis, Record};
+use crate::records::Published;
+use crate::report::plain;
+use crate::trajectory::Trajectory;
+
+/// Which runs a command takes.
+#[derive(clap::Args)]
+pub(crate) struct Scope {
+    /// Only runs from this time on: an age such as 24h, a date or a time (UTC unless it has an offset)
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Millis>,
+    /// Only runs before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<Millis>,
+    /// Only runs of these agents or services
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    agent: Vec<String>,
+}
+
+fn parse_time(text: &str) -> Result<Millis, &'static str> {
+    let age = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let time = text.parse().ok().or_else(in_utc).or_else(age);
+    time.map(Timestamp::as_millisecond)
+        .ok_or("expected an age or a time, such as 24h, 2026-01-05 or 2026-01-05T09:30Z")
+}
+
+impl Scope {
+    pub(crate) fn validate(&self) -> anyhow::Result<()> {
+        let in_order = self.since.zip(self.until).is_none_or(|(since, until)| since < until);
+        ensure!(in_order, "--since must be earlier than --until");
+        Ok(())
+    }
+
+    pub(crate) fn has_agent_of(&self, run: &Trajectory) -> bool {
+        self.agent.is_empty()
+            || [&run.agent, &run.service].into_iter().flatten().any(|name| self.agent.contains(name))
+    }
+
+    /// For runs from files, whose only time is their own. One without a time is in no range.
+    pub(crate) fn has(&self, run: &Trajectory) -> bool {
+        let timeless = self.since.is_none() && self.until.is_none();
+        self.has_agent_of(run) && run.started_at.map_or(timeless, |time| self.has_time(time.as_millisecond()))
+    }
+
+    fn has_time(&self, time: Millis) -> bool {
+        self.since.is_none_or(|since| time >= since) && self.until.is_none_or(|until| time < until)
+    }
+}
+
+/// The latest record of each chosen trace, unless that is a tombstone.
+pub(crate) struct Latest {
+    topic: String,
+    shelf: Shelf,
+    records: BTreeMap<String, Place>,
+    unreadable: usize,
+    /// When the first of the records was written.
+    pub(crate) oldest: Millis,
+}
+
+struct Place {
+    slot: Slot,
+    partition: i32,
+    offset: i64,
+    timestamp: Millis,
+}
+
+/// A broker that goes quiet for this long ends the command, rather than hanging it.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+impl Latest {
+    /// The traces with a record in the range. A later revision or tombstone counts even if it is outside.
+    pub(crate) fn in_scope(log: &dyn Log, topic: String, scope: &Scope) -> anyhow::Result<Self> {
+        let start = scope.since.map_or(Start::Earliest, |since| Start::Time(since.max(0)));
+        Self::read(log, topic, start, &|_, record| scope.has_time(record.timestamp))
+    }
+
+    pub(crate) fn read(
+        log: &dyn Log,
+        topic: String,
+        start: Start,
+        chooses: &dyn Fn(&str, &Record) -> bool,
+    ) -> anyhow::Result<Self> {
+        let failed = format!("cannot read {topic}, which `jev run` writes (use --traces for files)");
+        let mut reader = log.reader(&topic, start).context(failed.clone())?;
+        let mut latest = Self {
+            topic,
+            shelf: Shelf::default(),
+            records: BTreeMap::new(),
+            unreadable: 0,
+            oldest: Millis::MAX,
+        };
+        let mut heard = Instant::now();
+        while !reader.caught_up() {
+            ensure!(heard.elapsed() < PATIENCE, "{failed}: the broker stopped sending before the end");
+            for record in reader.poll(Duration::from_millis(200)).with_context(|| failed.clone())? {
+                heard = Instant::now();
+                let key = String::from_utf8_lossy(record.key.as_deref().unwrap_or_default()).into_owned();
+                if latest.has(&key) || chooses(&key, &record) {
+                    latest.keep(key, record)?;
+                }
+            }
+        }
+        Ok(latest)
+    }
+
+    fn keep(
+        &mut self,
+        key: String,
+        Record { partition, offset, timestamp, value, .. }: Record,
+    ) -> anyhow::Result<()> {
+        // A key moves to another partition only if the topic was given more of them.
+        if self
+            .records
+            .get(&key)
+            .is_some_and(|kept| kept.partition != partition && kept.timestamp > timestamp)
+        {
+            return Ok(());
+        }
+        self.oldest = self.oldest.min(timestamp);
+        match value {
+            Some(value) => self
+                .records
+                .insert(key, Place { slot: self.shelf.put(&value)?, partition, offset, timestamp }),
+            None => self.records.remove(&key),
+        };
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
+    pub(crate) fn has(&self, trace_id: &str) -> bool {
+        self.records.contains_key(trace_id)
+    }
+
+    /// A record that cannot be read is reported with its place, and the work goes on.
+    pub(crate) fn take<T: Published>(&mut self, trace_id: &str) -> anyhow::Result<Option<T>> {
+        let Some(Place { slot, partition, offset, .. }) = self.records.remove(trace_id) else {
+            return Ok(None);
+        };
+        let decoded = T::decode(&self.shelf.get(slot)?).inspect_err(|error| {
+            self.unreadable += 1;
+            eprintln!(
+                "error: {}, partition {partition}, offset {offset}: {}",
+                self.topic,
+                plain(&format!("{error:#}"))
+            );
+        });
+        Ok(decoded.ok())
+    }
+
+    /// Hands over the records in order of trace id.
+    pub(crate) fn drain<T: Published>(
+        &mut self,
+        mut each: impl FnMut(T) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        while let Some(trace_id) = self.records.keys().next().cloned() {
+            self.take(&trace_id)?.map_or(Ok(()), &mut each)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        if self.unreadable == 0 { Exit::Fine } else { Exit::BadInput }
+    }
+}
