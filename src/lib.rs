@@ -29,6 +29,8 @@ mod pipeline;
 mod http;
 mod kafka;
 mod log;
+mod service;
+mod store;
 mod telemetry;
 
 mod cli;
@@ -37,5 +39,5 @@ mod report;
 pub use cli::main;
 pub use config::Config;
 pub use evaluator::Evaluator;
-pub use offline::{ReadSummary, read_traces, score_traces};
+pub use offline::{ReadSummary, TraceReader, read_traces, score_traces};
 pub use rules::custom;

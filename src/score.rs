@@ -98,6 +98,12 @@ impl ScoringConfig {
         has_hard_failure(&rules.checks) || rules.score.is_some_and(|score| score < self.circuit_breaker)
     }
 
+    /// Whether a verdict that awaits the judge would be `failed` even with full marks.
+    pub(crate) fn fails_whatever_the_judge_says(&self, verdict: &Verdict) -> bool {
+        let best = self.composite(verdict.rule_score, Some(100.0), verdict.business_score.unwrap_or(100.0));
+        self.outcome(best) == Outcome::Failed
+    }
+
     pub(crate) fn combine(&self, run: &Trajectory, layers: Layers) -> Verdict {
         let Layers { rules, judged, judge_fallback, business_score, signals } = layers;
         let (judge_status, judge_score, judge) = match judged {

@@ -1,11 +1,94 @@
 //! `jev run`.
 
-use super::Exit;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{ConfigArg, Exit};
+use crate::config::Config;
+use crate::http::{self, Api};
+use crate::service::{Plan, Stage};
+use crate::telemetry::{self, Telemetry};
+
+const EXAMPLES: &str = "\
+Examples:
+  jev run --config jev.yaml                 All stages, on Kafka
+  jev run --stages cases,conversations      Only these, so that stages can scale apart
+  jev run --embedded                        No Kafka; point an agent at it with
+                                            OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318";
 
 /// Run the service
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Use an in-memory log and an OTLP/HTTP receiver instead of Kafka. Nothing is kept on disk
+    #[arg(long)]
+    embedded: bool,
+    /// The stages that this replica runs [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "STAGE", conflicts_with = "embedded")]
+    stages: Vec<Stage>,
+}
 
-pub(super) fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
+    let config = Config::load(args.config.config.as_deref())?;
+    telemetry::init_logging(&config.settings.telemetry);
+    let asked = if args.stages.is_empty() { &Stage::ALL[..] } else { &args.stages };
+    let plan = Plan::new(config, asked, args.embedded)?;
+    let (settings, stages) = (Arc::clone(&plan.config().settings), plan.stage_names());
+    let (version, configuration) = (env!("CARGO_PKG_VERSION"), &plan.config().origin);
+    tracing::info!(version, configuration, stages = stages.join(","), "starting");
+    if args.embedded {
+        tracing::warn!("embedded mode keeps nothing on disk: runs and verdicts end with this process");
+    }
+    if !settings.judge.enabled() {
+        tracing::info!("the judge is off; set judge.base_url and judge.model to turn it on");
+    }
+
+    let runtime = new_runtime()?;
+    let telemetry = Telemetry::new(&settings, &stages)?;
+    let (mut terminate, mut interrupt) = {
+        let _inside = runtime.enter();
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    http::serve_metrics(&settings, &telemetry, runtime.handle())?;
+    let mut service = plan.start(&telemetry, runtime.handle())?;
+    let (evaluator, log) = (service.evaluator.clone(), service.log.clone());
+    let api = Api { settings, evaluator, log, telemetry: telemetry.clone(), embedded: args.embedded };
+
+    let outcome = http::serve_api(api, runtime.handle()).and_then(|server| {
+        let outcome = runtime.block_on(async {
+            loop {
+                tokio::select! {
+                    _ = terminate.recv() => return Ok(Exit::Fine),
+                    _ = interrupt.recv() => return Ok(Exit::Fine),
+                    () = tokio::time::sleep(Duration::from_secs(1)) => service.tend()?,
+                }
+            }
+        });
+        tracing::info!("stopping");
+        server.stop();
+        outcome
+    });
+    service.stop();
+    telemetry.shutdown();
+    runtime.shutdown_background();
+    tracing::info!("stopped");
+    outcome
+}
+
+/// For HTTP and judge calls. The stages have threads of their own.
+pub(super) fn new_runtime() -> anyhow::Result<Runtime> {
+    let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder
+        .worker_threads(workers)
+        .max_blocking_threads(64)
+        .enable_all()
+        .build()
+        .context("cannot start threads")
 }

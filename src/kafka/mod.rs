@@ -1,15 +1,127 @@
 //! The log on Apache Kafka. Only this module imports rdkafka.
 
+mod client;
 mod config;
+mod offsets;
+mod producer;
+mod reader;
+mod session;
+#[cfg(test)]
+mod tests;
+mod topics;
 
 pub(crate) use config::KafkaConfig;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
+use rdkafka::Offset;
+
+use self::client::Clients;
+use self::offsets::Offsets;
+use self::producer::Producer;
+use self::reader::{Consumers, KafkaReader, Stretch};
+use self::session::KafkaSession;
 use crate::config::Settings;
-use crate::log::Log;
+use crate::log::{Log, LogError, Membership, Message, Reader, Session, StageLog, Start};
+use crate::pipeline::{Record, Source};
+
+pub(crate) struct KafkaLog {
+    clients: Clients,
+    brokers: String,
+    offsets: Arc<Offsets>,
+    /// Made on first use, and again if it breaks for good.
+    producer: Mutex<Option<Arc<Producer>>>,
+    /// For short reads, which must not queue behind a request that the broker is holding.
+    seekers: Arc<Consumers>,
+    followers: Arc<Consumers>,
+}
 
 /// Connects, or says which broker could not be reached. Creates no topic.
-pub(crate) fn connect(_settings: &Settings) -> anyhow::Result<Arc<dyn Log>> {
-    todo!()
+pub(crate) fn connect(settings: &Settings) -> anyhow::Result<Arc<dyn Log>> {
+    Ok(Arc::new(KafkaLog::connect(settings)?))
+}
+
+impl KafkaLog {
+    pub(crate) fn connect(settings: &Settings) -> anyhow::Result<Self> {
+        let clients = Clients::new(settings)?;
+        let brokers = settings.kafka.brokers.clone();
+        let offsets = Arc::new(Offsets::new(&clients, &brokers)?);
+        offsets.partition_count(&settings.topics.input, settings.kafka.connect_timeout)?;
+        Ok(Self {
+            seekers: Consumers::new(clients.reader(Duration::from_millis(5))),
+            followers: Consumers::new(clients.reader(Duration::from_millis(500))),
+            producer: Mutex::default(),
+            clients,
+            brokers,
+            offsets,
+        })
+    }
+
+    fn producer(&self) -> Result<Arc<Producer>, LogError> {
+        let mut held = self.producer.lock().unwrap_or_else(PoisonError::into_inner);
+        match held.as_ref().filter(|producer| !producer.is_spent()) {
+            Some(producer) => Ok(Arc::clone(producer)),
+            None => Ok(Arc::clone(held.insert(Arc::new(Producer::new(&self.clients)?)))),
+        }
+    }
+
+    /// `start` is given each partition's place in `partitions`, and its end.
+    fn open_reader(
+        &self,
+        consumers: &Arc<Consumers>,
+        topic: &str,
+        partitions: &[i32],
+        start: impl Fn(usize, i64) -> i64,
+    ) -> Result<Box<dyn Reader>, LogError> {
+        let lows = self.offsets.list(topic, partitions, Offset::Beginning)?;
+        let ends = self.offsets.list(topic, partitions, Offset::End)?;
+        let stretches: Vec<Stretch> = (partitions.iter().zip(ends).enumerate())
+            .map(|(index, (&partition, end))| Stretch {
+                partition,
+                start: start(index, end).max(lows[index]).min(end),
+                end,
+            })
+            .collect();
+        let patience = Duration::from_secs(45) + self.clients.session_timeout;
+        Ok(Box::new(KafkaReader::open(consumers.lend()?, topic, &stretches, patience)?))
+    }
+}
+
+impl Log for KafkaLog {
+    fn append(&self, messages: Vec<Message>) -> Result<(), LogError> {
+        self.producer()?.append(messages)
+    }
+
+    fn reader(&self, topic: &str, start: Start) -> Result<Box<dyn Reader>, LogError> {
+        let partitions = self.offsets.partitions(topic)?;
+        let at_time = match start {
+            Start::Time(time) => self.offsets.list(topic, &partitions, Offset::Offset(time.max(0)))?,
+            _ => Vec::new(),
+        };
+        self.open_reader(&self.followers, topic, &partitions, |index, end| match start {
+            Start::Earliest => 0,
+            Start::Last(count) => end - i64::from(count),
+            Start::Time(_) if at_time[index] < 0 => end,
+            Start::Time(_) => at_time[index],
+        })
+    }
+
+    fn fetch(&self, topic: &str, partition: i32, offsets: &[i64]) -> Result<Vec<Record>, LogError> {
+        self.seekers.lend()?.fetch(&Source { topic: topic.into(), partition }, offsets)
+    }
+}
+
+impl StageLog for KafkaLog {
+    fn join(&self, membership: &Membership) -> Result<Box<dyn Session>, LogError> {
+        Ok(Box::new(KafkaSession::join(&self.clients, Arc::clone(&self.offsets), membership)?))
+    }
+
+    fn ends(&self, topic: &str) -> Result<Vec<i64>, LogError> {
+        self.offsets.list(topic, &self.offsets.partitions(topic)?, Offset::End)
+    }
+
+    fn scan(&self, source: &Source, from: i64) -> Result<Box<dyn Reader>, LogError> {
+        self.open_reader(&self.seekers, &source.topic, &[source.partition], |_, _| from)
+    }
 }

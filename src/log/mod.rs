@@ -1,12 +1,16 @@
 //! The partitioned log that the stages talk through: Kafka, or memory.
 
+pub(crate) mod memory;
+
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::pipeline::{Millis, Record};
+use crate::pipeline::{FirstStart, Millis, Record, Source};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum LogError {
     /// The log has no room now. Nothing is wrong with the records: try again soon.
     #[error("the log is full")]
@@ -22,8 +26,8 @@ pub(crate) enum LogError {
 /// A record on its way to a topic.
 #[derive(Debug, Clone)]
 pub(crate) struct Message {
-    pub(crate) topic: std::sync::Arc<str>,
-    /// By default the murmur2 hash of the key picks one.
+    pub(crate) topic: Arc<str>,
+    /// By default a hash of the key picks one.
     pub(crate) partition: Option<i32>,
     pub(crate) key: Option<Bytes>,
     /// None is a tombstone.
@@ -34,6 +38,10 @@ impl Message {
     pub(crate) fn new(topic: &str, key: Option<&str>, value: impl Into<Bytes>) -> Self {
         let key = key.map(|key| Bytes::copy_from_slice(key.as_bytes()));
         Self { topic: topic.into(), partition: None, key, value: Some(value.into()) }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.key.iter().chain(&self.value).map(Bytes::len).sum()
     }
 }
 
@@ -59,10 +67,77 @@ pub(crate) trait Log: Send + Sync {
     fn fetch(&self, topic: &str, partition: i32, offsets: &[i64]) -> Result<Vec<Record>, LogError>;
 }
 
+/// What the runner needs besides.
+pub(crate) trait StageLog: Log {
+    fn join(&self, membership: &Membership) -> Result<Box<dyn Session>, LogError>;
+
+    /// The next offset of each partition that the topic has now, counting records of open transactions.
+    fn ends(&self, topic: &str) -> Result<Vec<i64>, LogError>;
+
+    /// Reads one partition's committed records from an offset.
+    fn scan(&self, source: &Source, from: i64) -> Result<Box<dyn Reader>, LogError>;
+}
+
 pub(crate) trait Reader: Send {
     /// Waits at most `wait` for the first record. Each partition's records come in order.
     fn poll(&mut self, wait: Duration) -> Result<Vec<Record>, LogError>;
 
     /// Whether all that was committed when the reader opened has been returned. Polling on follows the topic.
     fn caught_up(&self) -> bool;
+}
+
+/// A stage's place in its consumer group.
+#[derive(Debug, Clone)]
+pub(crate) struct Membership {
+    pub(crate) group: String,
+    pub(crate) topics: Vec<String>,
+    pub(crate) start: FirstStart,
+    /// Set for a stage that commits in transactions. No two live members may share it.
+    pub(crate) transactional_id: Option<String>,
+    /// One poll stops gathering records at about this much memory.
+    pub(crate) batch_bytes: usize,
+}
+
+#[derive(Debug)]
+pub(crate) enum Polled {
+    /// Records, each with the index of its partition in the assignment, and how far each partition has been read.
+    /// A position can pass the last record, since transaction markers take offsets too.
+    Records { records: Vec<(usize, Record)>, positions: Vec<i64> },
+    /// Every partition is gone.
+    Revoked,
+    /// These are all the member's partitions now. No earlier owner can commit for them any more.
+    Assigned(Vec<Assigned>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Assigned {
+    pub(crate) source: Source,
+    pub(crate) start: i64,
+    /// Offsets that retention removed before the group had read them.
+    pub(crate) lost: u64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Transaction {
+    pub(crate) outputs: Vec<Message>,
+    pub(crate) changelog: Vec<Message>,
+    /// The next offset to read in each assigned partition.
+    pub(crate) offsets: Vec<i64>,
+}
+
+/// One member of a consumer group. After any error it must be dropped.
+pub(crate) trait Session: Send {
+    /// Gathers records for `wait`, or until a batch is full.
+    fn poll(&mut self, wait: Duration) -> Result<Polled, LogError>;
+
+    fn set_paused(&mut self, index: usize, paused: bool) -> Result<(), LogError>;
+
+    /// Commits all of it or none, and returns the next offset of each changelog partition that it wrote to.
+    fn transact(&mut self, transaction: Transaction) -> Result<HashMap<i32, i64>, LogError>;
+
+    /// For stages whose outputs are safe to repeat.
+    fn commit_offsets(&mut self, offsets: &[i64]) -> Result<(), LogError>;
+
+    /// Says that these records are no longer needed soon. A log with room to keep them need do nothing.
+    fn release(&mut self, _index: usize, _offsets: &[i64]) {}
 }

@@ -114,7 +114,7 @@ pub(crate) struct VerdictEvent {
     pub(crate) first: Option<FirstVerdict>,
     /// True once for each run: when its judge has answered or been skipped.
     pub(crate) settled: bool,
-    /// The outcome that the run was last counted under, when this revision has another.
+    /// The outcome of the revision before, when this one has another.
     pub(crate) changed_from: Option<Outcome>,
 }
 

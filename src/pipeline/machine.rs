@@ -1,6 +1,7 @@
 //! What a stage is to the runner.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,6 +15,13 @@ pub(crate) fn millis(duration: Duration) -> Millis {
     Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX / 4)
 }
 
+/// One partition of a topic.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Source {
+    pub(crate) topic: Arc<str>,
+    pub(crate) partition: i32,
+}
+
 /// A record read from the log.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Record {
@@ -24,6 +32,14 @@ pub(crate) struct Record {
     pub(crate) key: Option<Bytes>,
     /// None is a tombstone.
     pub(crate) value: Option<Bytes>,
+}
+
+impl Record {
+    /// Roughly the memory that it takes.
+    pub(crate) fn size(&self) -> usize {
+        let length = |bytes: &Option<Bytes>| bytes.as_ref().map_or(0, Bytes::len);
+        length(&self.key) + length(&self.value) + 128
+    }
 }
 
 /// One stage's logic for one partition of its input.
@@ -98,7 +114,13 @@ pub(crate) struct Outbox<Job> {
     pub(crate) jobs: Vec<Job>,
     /// Offsets of the machine's own partition that it needs to see again.
     pub(crate) loads: Vec<i64>,
+    /// Offsets of the machine's own partition that a log short of room may forget.
+    pub(crate) releases: Vec<i64>,
     pub(crate) events: Vec<Event>,
+    /// More work is ready, so the next step should not wait for input.
+    pub(crate) busy: bool,
+    /// Set by the runner: other partitions have filled this step's commit, so work that can wait should.
+    pub(crate) full: bool,
 }
 
 impl<Job> Default for Outbox<Job> {
@@ -108,7 +130,10 @@ impl<Job> Default for Outbox<Job> {
             outputs: Vec::new(),
             jobs: Vec::new(),
             loads: Vec::new(),
+            releases: Vec::new(),
             events: Vec::new(),
+            busy: false,
+            full: false,
         }
     }
 }

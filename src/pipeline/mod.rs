@@ -1,18 +1,22 @@
 //! The stages of the service. Each is a state machine with no socket, clock or thread.
 
+pub(crate) mod cases;
 mod config;
 pub(crate) mod conversations;
 mod event;
 mod fact;
+pub(crate) mod intake;
 pub(crate) mod judge;
 mod machine;
 pub(crate) mod sandbox;
 mod state;
+pub(crate) mod stored;
 mod topics;
+pub(crate) mod watermark;
 
 pub(crate) use config::{AssemblyConfig, MemoryBudget};
 pub(crate) use event::{Event, FirstVerdict, VerdictEvent};
-pub(crate) use fact::Fact;
-pub(crate) use machine::{Machine, Millis, Outbox, Record, Step, Worker, millis};
-pub(crate) use state::{Entry, State};
-pub(crate) use topics::{Topic, TopicsConfig};
+pub(crate) use fact::{Fact, Origin};
+pub(crate) use machine::{Machine, Millis, Outbox, Record, Source, Step, Worker, millis};
+pub(crate) use state::{Changes, Checkpoint, Entry, MemoryTable, State, Table};
+pub(crate) use topics::{FirstStart, Topic, TopicsConfig};

@@ -3,10 +3,13 @@
 #![allow(dead_code, reason = "each test binary uses a different part")]
 
 pub mod judge;
+pub mod kafka;
 pub mod service;
+pub mod traces;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -32,4 +35,19 @@ pub fn stderr(output: &Output) -> String {
 
 pub fn json_lines(output: &Output) -> Vec<Value> {
     stdout(output).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Polls until `probe` gives a value. The deadline is long, since it only ends a test that would hang.
+pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    within(Duration::from_secs(180), probe).unwrap_or_else(|| panic!("gave up waiting for {what}"))
+}
+
+pub fn within<T>(patience: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+    let began = Instant::now();
+    loop {
+        match probe() {
+            None if began.elapsed() < patience => std::thread::sleep(Duration::from_millis(100)),
+            found => return found,
+        }
+    }
 }

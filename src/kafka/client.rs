@@ -1,0 +1,177 @@
+//! What every Kafka client of Jev's has in common.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{ClientConfig, ClientContext, Message};
+
+use crate::config::Settings;
+use crate::log::LogError;
+use crate::pipeline::{MemoryBudget, Record};
+
+/// For requests that a working cluster answers at once.
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Makes client configurations: Jev's tuning, then the user's properties over it.
+pub(super) struct Clients {
+    brokers: String,
+    prefix: String,
+    properties: Vec<(String, String)>,
+    memory: MemoryBudget,
+    largest_record: usize,
+    pub(super) session_timeout: Duration,
+}
+
+impl Clients {
+    pub(super) fn new(settings: &Settings) -> anyhow::Result<Self> {
+        Ok(Self {
+            brokers: settings.kafka.brokers.clone(),
+            prefix: settings.topics.prefix.clone(),
+            properties: settings.kafka.resolved_properties()?,
+            memory: settings.memory,
+            largest_record: usize::try_from(settings.limits.record_size.as_u64()).unwrap_or(usize::MAX),
+            session_timeout: settings.kafka.session_timeout,
+        })
+    }
+
+    pub(super) fn plain(&self, tuning: &[(&str, String)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config
+            .set("bootstrap.servers", &self.brokers)
+            .set("client.id", &self.prefix)
+            .set("allow.auto.create.topics", "false")
+            .set("socket.keepalive.enable", "true")
+            .set("socket.nagle.disable", "true")
+            .set("reconnect.backoff.max.ms", "2000")
+            .set("enable.metrics.push", "false")
+            .set_log_level(RDKafkaLogLevel::Debug);
+        let own = tuning.iter().map(|(name, value)| (*name, value));
+        for (name, value) in own.chain(self.properties.iter().map(|(name, value)| (name.as_str(), value))) {
+            config.set(name, value);
+        }
+        config
+    }
+
+    /// `fetch_wait` is how long the broker holds a request that finds nothing.
+    pub(super) fn consumer(&self, group: &str, fetch_wait: Duration) -> ClientConfig {
+        // A response is decompressed whole, and spans shrink twentyfold or more.
+        let response = self.memory.share(512).min(16 << 20);
+        let mut config = self.plain(&[
+            ("queued.max.messages.kbytes", (self.memory.share(128).min(64 << 20) >> 10).to_string()),
+            ("queued.min.messages", "10000".to_owned()),
+            ("fetch.queue.backoff.ms", "5".to_owned()),
+            ("fetch.wait.max.ms", fetch_wait.as_millis().to_string()),
+            ("message.max.bytes", response.to_string()),
+            ("fetch.max.bytes", response.to_string()),
+            ("max.partition.fetch.bytes", (response / 4).to_string()),
+            ("heartbeat.interval.ms", (self.session_timeout.as_millis() / 10).to_string()),
+            // This is how soon added partitions are noticed.
+            ("topic.metadata.refresh.interval.ms", "5000".to_owned()),
+        ]);
+        config
+            .set("group.id", group)
+            .set("session.timeout.ms", self.session_timeout.as_millis().to_string())
+            .set("enable.auto.commit", "false")
+            .set("enable.auto.offset.store", "false")
+            .set("isolation.level", "read_committed");
+        config
+    }
+
+    /// A consumer that never joins its group and never commits.
+    pub(super) fn reader(&self, fetch_wait: Duration) -> ClientConfig {
+        let mut config = self.consumer(&format!("{}.reader", self.prefix), fetch_wait);
+        config.set("auto.offset.reset", "earliest").set("enable.partition.eof", "true");
+        config
+    }
+
+    /// `patience` is how long a record is tried before it fails.
+    pub(super) fn producer(&self, patience: Duration) -> ClientConfig {
+        let largest = self.largest_record.clamp(1 << 20, 900 << 20) + 4096;
+        let mut config = self.plain(&[
+            ("compression.type", "zstd".to_owned()),
+            ("compression.level", "1".to_owned()),
+            ("linger.ms", "10".to_owned()),
+            ("retry.backoff.ms", "20".to_owned()),
+            ("message.timeout.ms", patience.as_millis().to_string()),
+            ("message.max.bytes", largest.to_string()),
+            (
+                "queue.buffering.max.kbytes",
+                (self.memory.share(16).clamp(2 * largest, 2000 << 20) >> 10).to_string(),
+            ),
+        ]);
+        config.set("enable.idempotence", "true").set("partitioner", "murmur2_random");
+        config
+    }
+}
+
+/// Sends a client's complaints to the log, and keeps the last so that an error can name its cause.
+#[derive(Default)]
+pub(super) struct Complaints {
+    last: Mutex<Option<String>>,
+}
+
+impl Complaints {
+    pub(super) fn last(&self) -> Option<String> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl ClientContext for Complaints {
+    fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(facility, "{message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
+        // The first only sums up earlier complaints, and the second is none.
+        if !matches!(error.rdkafka_error_code(), Some(AllBrokersDown | PartitionEOF)) {
+            tracing::debug!(%error, "{reason}");
+            *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.to_owned());
+        }
+    }
+}
+
+impl ConsumerContext for Complaints {}
+
+pub(super) fn record_of(message: &BorrowedMessage<'_>) -> Record {
+    Record {
+        partition: message.partition(),
+        offset: message.offset(),
+        timestamp: message.timestamp().to_millis().unwrap_or(0),
+        key: message.key().map(Bytes::copy_from_slice),
+        value: message.payload().map(Bytes::copy_from_slice),
+    }
+}
+
+/// Whether a consumer gets over this error by itself.
+pub(super) fn is_passing(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, OperationTimedOut, Resolve};
+    matches!(
+        error,
+        KafkaError::MessageConsumption(AllBrokersDown | BrokerTransportFailure | OperationTimedOut | Resolve)
+    )
+}
+
+/// Turns a Kafka error into the log's, saying what Jev was doing.
+pub(super) fn failed(doing: impl std::fmt::Display) -> impl FnOnce(KafkaError) -> LogError {
+    use RDKafkaErrorCode as Code;
+    move |error| match (&error, error.rdkafka_error_code()) {
+        // Its text would quote the value, which may be a secret.
+        (KafkaError::ClientConfig(_, _, name, _), _) => {
+            LogError::Rejected(format!("the Kafka property {name}, or its value, is not valid"))
+        }
+        (KafkaError::ClientCreation(reason), _) => {
+            LogError::Rejected(format!("the Kafka settings are not valid: {reason}"))
+        }
+        (_, Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)) => LogError::Rejected(format!(
+            "cannot {doing}: a record exceeds the topic's max.message.bytes or limits.record_size"
+        )),
+        (_, Some(Code::InvalidRecord)) => LogError::Rejected(format!("cannot {doing}: {error}")),
+        _ => LogError::Unavailable(format!("cannot {doing}: {error}")),
+    }
+}

@@ -1,0 +1,72 @@
+//! Asks the cluster which partitions a topic has, and where they begin and end.
+
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::client::{Clients, Complaints, REQUEST_TIMEOUT, failed};
+use crate::log::LogError;
+
+/// A client of its own, because a `read_committed` one is told the end of the committed records only.
+pub(super) struct Offsets {
+    client: BaseConsumer<Complaints>,
+    brokers: String,
+}
+
+impl Offsets {
+    pub(super) fn new(clients: &Clients, brokers: &str) -> Result<Self, LogError> {
+        let mut config = clients.plain(&[]);
+        config.set("isolation.level", "read_uncommitted");
+        let client = config.create_with_context(Complaints::default()).map_err(failed("create a client"))?;
+        Ok(Self { client, brokers: brokers.to_owned() })
+    }
+
+    /// None when there is no such topic.
+    pub(super) fn partition_count(&self, topic: &str, timeout: Duration) -> Result<Option<i32>, LogError> {
+        let metadata = self.client.fetch_metadata(Some(topic), timeout);
+        self.hear_complaints();
+        let metadata = metadata.map_err(|error| self.unreachable(&error))?;
+        let Some(found) = metadata.topics().first() else { return Ok(None) };
+        match found.error().map(RDKafkaErrorCode::from) {
+            None => Ok(Some(i32::try_from(found.partitions().len()).unwrap_or(i32::MAX))),
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
+            Some(code) => Err(LogError::Unavailable(format!("cannot look up the topic {topic}: {code}"))),
+        }
+    }
+
+    pub(super) fn partitions(&self, topic: &str) -> Result<Vec<i32>, LogError> {
+        let count = self.partition_count(topic, REQUEST_TIMEOUT)?;
+        let count = count.ok_or_else(|| LogError::Rejected(format!("the topic {topic} does not exist")))?;
+        Ok((0..count).collect())
+    }
+
+    /// For each partition, its beginning, its end, or the first offset at a time. A time past the end gives -1.
+    pub(super) fn list(&self, topic: &str, partitions: &[i32], at: Offset) -> Result<Vec<i64>, LogError> {
+        let listed = (|| {
+            let mut asked = TopicPartitionList::new();
+            partitions.iter().try_for_each(|partition| asked.add_partition_offset(topic, *partition, at))?;
+            let found = self.client.offsets_for_times(asked, REQUEST_TIMEOUT)?;
+            let offset = |entry: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| match (
+                entry.offset(),
+                at,
+            ) {
+                (Offset::Offset(offset), _) => entry.error().map(|()| offset),
+                (_, Offset::Offset(_)) => entry.error().map(|()| -1),
+                _ => Err(KafkaError::OffsetFetch(RDKafkaErrorCode::OffsetNotAvailable)),
+            };
+            found.elements().iter().map(offset).collect::<Result<Vec<_>, _>>()
+        })();
+        listed.map_err(failed(format!("read the offsets of {topic}")))
+    }
+
+    fn hear_complaints(&self) {
+        while self.client.poll(Duration::ZERO).is_some() {}
+    }
+
+    fn unreachable(&self, error: &KafkaError) -> LogError {
+        let cause = self.client.context().last().unwrap_or_else(|| error.to_string());
+        LogError::Unavailable(format!("cannot reach Kafka at {} (kafka.brokers): {cause}", self.brokers))
+    }
+}

@@ -1,0 +1,155 @@
+//! The records of the in-memory log, and which of them go when room is short.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::log::{LogError, Message};
+use crate::pipeline::{Millis, Record, Source};
+
+/// How long a topic's records must stay.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keep {
+    /// Until the stage that reads them has committed. Then they go at once.
+    UntilCommitted,
+    /// Until the stage that reads them releases them, and then while there is room.
+    UntilReleased,
+    /// The last record of each key.
+    LastOfKey,
+    WhileThereIsRoom,
+}
+
+#[derive(Default)]
+pub(super) struct Partition {
+    pub(super) records: BTreeMap<i64, Record>,
+    pub(super) end: i64,
+    last_of_key: HashMap<Bytes, i64>,
+    /// Offsets of records that may go.
+    spare: std::collections::HashSet<i64>,
+}
+
+pub(super) struct Shelf {
+    topics: HashMap<Arc<str>, (Keep, Vec<Partition>)>,
+    /// None keeps everything for ever.
+    capacity: Option<usize>,
+    bytes: usize,
+    spare_bytes: usize,
+    /// The records that may go, the first to go first.
+    spare: VecDeque<(Source, i64)>,
+    unkeyed: u64,
+}
+
+impl Shelf {
+    pub(super) fn new(capacity: Option<usize>) -> Self {
+        Self {
+            topics: HashMap::new(),
+            capacity,
+            bytes: 0,
+            spare_bytes: 0,
+            spare: VecDeque::new(),
+            unkeyed: 0,
+        }
+    }
+
+    /// Creates the topic, or adds partitions to it.
+    pub(super) fn create(&mut self, topic: &str, keep: Keep, partitions: usize) {
+        let (_, held) = self.topics.entry(topic.into()).or_insert((keep, Vec::new()));
+        held.resize_with(partitions.max(held.len()), Partition::default);
+    }
+
+    pub(super) fn partitions(&self, topic: &str) -> Result<&[Partition], LogError> {
+        self.topics.get(topic).map(|(_, partitions)| partitions.as_slice()).ok_or_else(|| missing(topic))
+    }
+
+    pub(super) fn partition(&self, source: &Source) -> Result<&Partition, LogError> {
+        self.partitions(&source.topic)?.get(source.partition as usize).ok_or_else(|| missing(&source.topic))
+    }
+
+    fn partition_mut(&mut self, source: &Source) -> Option<(Keep, &mut Partition)> {
+        let (keep, partitions) = self.topics.get_mut(&source.topic)?;
+        Some((*keep, partitions.get_mut(source.partition as usize)?))
+    }
+
+    /// New input is refused at half the capacity, which leaves the stages room for what they make of the rest.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.capacity.is_some_and(|capacity| self.bytes - self.spare_bytes > capacity / 2)
+    }
+
+    /// Returns the record's partition and offset.
+    pub(super) fn push(&mut self, message: Message, timestamp: Millis) -> Result<(i32, i64), LogError> {
+        let count = self.partitions(&message.topic)?.len() as u64;
+        self.unkeyed += 1;
+        let spread = message.key.as_deref().map_or(self.unkeyed, xxh3_64);
+        let index = message.partition.unwrap_or((spread % count) as i32);
+        let source = Source { topic: message.topic, partition: index };
+        let bounded = self.capacity.is_some();
+        let (keep, partition) = self.partition_mut(&source).ok_or_else(|| missing(&source.topic))?;
+        let offset = partition.end;
+        partition.end += 1;
+        let record = Record { partition: index, offset, timestamp, key: message.key, value: message.value };
+        let size = record.size();
+        let mut superseded = Vec::new();
+        if let Some(key) = record.key.clone().filter(|_| bounded && keep == Keep::LastOfKey) {
+            superseded.extend(partition.last_of_key.remove(&key));
+            // No table outlives a bounded log, so nothing needs to learn of a deletion.
+            match record.value {
+                Some(_) => partition.last_of_key.extend([(key, offset)]),
+                None => superseded.push(offset),
+            }
+        }
+        partition.records.insert(offset, record);
+        self.bytes += size;
+        for offset in superseded {
+            self.remove(&source, offset);
+        }
+        if keep == Keep::WhileThereIsRoom {
+            self.release(&source, offset);
+        }
+        self.make_room();
+        Ok((index, offset))
+    }
+
+    pub(super) fn release(&mut self, source: &Source, offset: i64) {
+        let bounded = self.capacity.is_some();
+        let Some((_, partition)) = self.partition_mut(source).filter(|_| bounded) else { return };
+        if let Some(size) = partition.records.get(&offset).map(Record::size)
+            && partition.spare.insert(offset)
+        {
+            self.spare_bytes += size;
+            self.spare.push_back((source.clone(), offset));
+        }
+    }
+
+    pub(super) fn committed(&mut self, source: &Source, next: i64) {
+        let bounded = self.capacity.is_some();
+        let Some((Keep::UntilCommitted, partition)) = self.partition_mut(source).filter(|_| bounded) else {
+            return;
+        };
+        let unread = partition.records.split_off(&next);
+        let read = std::mem::replace(&mut partition.records, unread);
+        self.bytes -= read.values().map(Record::size).sum::<usize>();
+    }
+
+    pub(super) fn remove(&mut self, source: &Source, offset: i64) {
+        let Some((_, partition)) = self.partition_mut(source) else { return };
+        let size = partition.records.remove(&offset).map_or(0, |record| record.size());
+        if partition.spare.remove(&offset) {
+            self.spare_bytes -= size;
+        }
+        self.bytes -= size;
+    }
+
+    fn make_room(&mut self) {
+        while self.capacity.is_some_and(|capacity| self.bytes > capacity)
+            && let Some((source, offset)) = self.spare.pop_front()
+        {
+            self.remove(&source, offset);
+        }
+    }
+}
+
+fn missing(topic: &str) -> LogError {
+    LogError::Rejected(format!("the topic {topic} or that partition of it does not exist"))
+}

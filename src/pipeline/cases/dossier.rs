@@ -1,0 +1,83 @@
+//! A case's facts, read back together. The order in which they are added does not matter.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::dialect::{Fragment, SpanSet};
+use crate::pipeline::stored::FactRecord;
+use crate::pipeline::{Fact, Origin};
+use crate::sandbox::SandboxOutcome;
+use crate::trajectory::{Feedback, Trajectory};
+use crate::verdict::JudgeReport;
+
+pub(super) struct Dossier {
+    spans: SpanSet,
+    /// By offset, as is each map here.
+    opinions: BTreeMap<i64, (u64, JudgeReport)>,
+    outcomes: BTreeMap<i64, SandboxOutcome>,
+    derived: BTreeMap<i64, (Origin, Vec<Feedback>)>,
+    feedback: Vec<Feedback>,
+    pub(super) facts: usize,
+    pub(super) unreadable: u64,
+}
+
+/// A run, and the slow layers' answers about it.
+pub(super) struct Assembled {
+    pub(super) run: Trajectory,
+    /// In the order they came, so that the first on a given content can win.
+    pub(super) opinions: Vec<(u64, JudgeReport)>,
+    pub(super) outcomes: Vec<SandboxOutcome>,
+}
+
+impl Dossier {
+    pub(super) fn new(spans: SpanSet) -> Self {
+        Self {
+            spans,
+            opinions: BTreeMap::new(),
+            outcomes: BTreeMap::new(),
+            derived: BTreeMap::new(),
+            feedback: Vec::new(),
+            facts: 0,
+            unreadable: 0,
+        }
+    }
+
+    pub(super) fn add(&mut self, offset: i64, record: Bytes) {
+        self.facts += 1;
+        if self.try_add(offset, record).is_err() {
+            self.unreadable += 1;
+        }
+    }
+
+    fn try_add(&mut self, offset: i64, record: Bytes) -> anyhow::Result<()> {
+        let (fact, origin) = Fact::decode(FactRecord::decode(record)?)?;
+        match fact {
+            Fact::Spans(spans) => self.spans.add(Fragment::decode(&spans.fragment)?),
+            Fact::Opinion(opinion) => {
+                self.opinions.extend([(offset, (opinion.content_hash, opinion.report))])
+            }
+            Fact::Sandbox(outcome) => self.outcomes.extend([(offset, outcome)]),
+            Fact::Derived(feedback) => self.derived.extend([(offset, (origin, feedback))]),
+            Fact::Feedback(feedback) => self.feedback.push(feedback),
+            Fact::Watermark(_) => {}
+        }
+        Ok(())
+    }
+
+    /// None when no span is an agent's.
+    pub(super) fn assemble(self) -> Option<Assembled> {
+        let mut run = self.spans.assemble()?;
+        // A deposed replica can still write, so the last set to arrive is not always the newest.
+        let derived = self.derived.into_values().reduce(|held, next| {
+            let stale = next.0.partition == held.0.partition && next.0.offset < held.0.offset;
+            if stale { held } else { next }
+        });
+        run.feedback.extend(self.feedback.into_iter().chain(derived.into_iter().flat_map(|(_, set)| set)));
+        run.feedback.sort();
+        run.feedback.dedup();
+        let opinions = self.opinions.into_values().collect();
+        Some(Assembled { run, opinions, outcomes: self.outcomes.into_values().collect() })
+    }
+}

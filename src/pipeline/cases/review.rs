@@ -1,0 +1,232 @@
+//! Scores a case from all of its facts, and publishes whatever differs from last time.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::dossier::{Assembled, Dossier};
+use crate::evaluator::{Evaluator, JudgePlan};
+use crate::feedback::Turn;
+use crate::pipeline::stored::{Case, Closure};
+use crate::pipeline::{Event, FirstVerdict, Millis, Outbox, Topic, VerdictEvent, millis};
+use crate::pipeline::{conversations, judge, sandbox};
+use crate::records::Published;
+use crate::rules::RuleReport;
+use crate::score::Judged;
+use crate::trajectory::Trajectory;
+use crate::verdict::{JudgeReport, JudgeStatus, Verdict};
+
+/// Signals past this many still count in the score, but not in the metrics.
+const MOST_COUNTED_SIGNALS: usize = 64;
+
+pub(super) struct Review<'a> {
+    pub(super) evaluator: &'a Evaluator,
+    pub(super) trace_id: &'a str,
+    pub(super) case: &'a mut Case,
+    pub(super) outbox: &'a mut Outbox<Infallible>,
+    /// The time up to which all input has been seen.
+    pub(super) clock: Millis,
+    /// When this replica learnt that.
+    pub(super) clock_read_at: Millis,
+    pub(super) now: Millis,
+}
+
+impl Review<'_> {
+    pub(super) fn run(mut self, dossier: Dossier) {
+        if dossier.unreadable > 0 {
+            self.skip("record", "unreadable_fact", dossier.unreadable);
+        }
+        let assembled = dossier.assemble();
+        let never_closed = self.case.is_open();
+        if !self.close(assembled.as_ref().map(|assembled| &assembled.run)) {
+            return;
+        }
+        match assembled {
+            Some(assembled) => self.score(assembled),
+            None if never_closed => self.skip("trace", "no_agent_span", 1),
+            None => {}
+        }
+    }
+
+    fn skip(&mut self, what: &'static str, reason: &'static str, count: u64) {
+        self.outbox.events.push(Event::Skipped { what, reason, count });
+    }
+
+    /// False when what looked like a root was none, and the trace has longer to wait.
+    fn close(&mut self, run: Option<&Trajectory>) -> bool {
+        let assembly = &self.evaluator.config.settings.assembly;
+        let rootless = run.is_some_and(|run| !run.complete);
+        if run.is_some() {
+            self.case.expects_root = !rootless;
+        }
+        if let Some((time, closure)) = self.case.closing(assembly) {
+            if time > self.clock {
+                return false;
+            }
+            self.case.set_closed_by(closure);
+        }
+        self.case.open_since = None;
+        self.case.has_news = false;
+        let young = self.case.max_age_at(assembly).is_some_and(|time| self.clock < time);
+        self.case.awaits_max_age = rootless && young;
+        // Set again below if the judge is still awaited.
+        if run.is_none() {
+            self.case.judge_deadline = None;
+        }
+        true
+    }
+
+    fn score(&mut self, Assembled { run, opinions, outcomes }: Assembled) {
+        let rules = self.evaluator.check(&run, &outcomes);
+        let sandbox_pending = self.ask_sandbox(&rules);
+        let judged = self.ask_judge(&run, &rules, opinions);
+        let mut verdict = self.evaluator.verdict(&run, rules, judged);
+        let before = self.case.last_outcome();
+        let published = self.publish_changes(&run, &mut verdict);
+
+        let judge_pending = verdict.judge_status == JudgeStatus::Pending;
+        let scoring = &self.evaluator.config.settings.scoring;
+        let may_change =
+            sandbox_pending || (judge_pending && !scoring.fails_whatever_the_judge_says(&verdict));
+        self.sample(&run, &verdict, !may_change && !self.case.awaits_max_age);
+        self.count_signals(&verdict);
+
+        let settled = !self.case.counted && !judge_pending && !sandbox_pending;
+        self.case.counted |= settled;
+        if published || settled {
+            let first = before.is_none().then_some(FirstVerdict {
+                closed_by: verdict.closed_by,
+                last_span_at: self.case.last_span_at,
+                closed_at: self.clock_read_at,
+            });
+            let changed_from = before.filter(|outcome| *outcome != verdict.verdict);
+            let event = VerdictEvent { verdict, run: Arc::new(run), published, first, settled, changed_from };
+            self.outbox.events.push(Event::Verdict(Box::new(event)));
+        }
+    }
+
+    /// Whether any code has yet to run.
+    fn ask_sandbox(&mut self, rules: &RuleReport) -> bool {
+        let asked = std::mem::take(&mut self.case.sandbox_jobs);
+        for job in &rules.sandbox_jobs {
+            if !asked.contains(&job.id()) {
+                self.outbox.publish(
+                    Topic::SandboxRequests,
+                    self.trace_id,
+                    Some(sandbox::encode_request(job)),
+                );
+            }
+            self.case.sandbox_jobs.push(job.id());
+        }
+        !rules.sandbox_jobs.is_empty()
+    }
+
+    fn ask_judge(
+        &mut self,
+        run: &Trajectory,
+        rules: &RuleReport,
+        opinions: Vec<(u64, JudgeReport)>,
+    ) -> Judged {
+        let deadline = self.case.judge_deadline.take();
+        let asked_about = self.case.judge_content.take();
+        let request = match self.evaluator.judge_plan(run, rules) {
+            JudgePlan::Ask(request) => request,
+            JudgePlan::Skip(status) => return Judged::Not(status),
+        };
+        // A paused run may yet go on, and the sandbox may yet break the circuit.
+        if self.case.awaits_max_age || !rules.sandbox_jobs.is_empty() {
+            return Judged::Not(JudgeStatus::Pending);
+        }
+        self.case.judge_content = Some(request.content_hash);
+        if let Some((_, report)) = opinions.into_iter().find(|(content, _)| *content == request.content_hash)
+        {
+            return Judged::Answered(report);
+        }
+        let max_wait = self.evaluator.config.settings.judge.max_wait;
+        if asked_about == Some(request.content_hash) {
+            self.case.judge_deadline = deadline.filter(|deadline| self.clock < *deadline);
+        } else {
+            let record = judge::encode_request(&request, self.now);
+            self.outbox.publish(Topic::JudgeRequests, self.trace_id, Some(record));
+            self.case.judge_deadline = Some(self.now + millis(max_wait));
+        }
+        if self.case.judge_deadline.is_some() {
+            return Judged::Not(JudgeStatus::Pending);
+        }
+        let error = format!("no answer within judge.max_wait ({})", humantime::format_duration(max_wait));
+        Judged::Answered(JudgeReport { error: Some(error), ..JudgeReport::default() })
+    }
+
+    /// Numbers the verdict, and says whether it is a new revision.
+    fn publish_changes(&mut self, run: &Trajectory, verdict: &mut Verdict) -> bool {
+        let settings = &self.evaluator.config.settings;
+        let trajectory = run.encode(&settings.output);
+        let new_run = replace_hash(&mut self.case.trajectory_hash, xxh3_64(&trajectory));
+        let revised = replace_hash(&mut self.case.verdict_hash, hash_of(verdict)) || new_run;
+        self.case.revision += u32::from(revised);
+        self.case.set_outcome(verdict.verdict.into());
+        verdict.generation = self.case.first_offset.unsigned_abs();
+        verdict.revision = self.case.revision;
+        verdict.closed_by = Closure::into(self.case.closed_by());
+
+        if new_run {
+            self.outbox.publish(Topic::Trajectories, self.trace_id, Some(trajectory));
+        }
+        if revised {
+            self.outbox.publish(Topic::Verdicts, self.trace_id, Some(verdict.encode(&settings.output)));
+        }
+        if let Some(turn) = Turn::of(&settings.feedback, run)
+            && replace_hash(&mut self.case.turn_hash, hash_of(&turn))
+        {
+            self.outbox.publish(Topic::Turns, &turn.key(), Some(conversations::encode_turn(&turn, self.now)));
+        }
+        revised
+    }
+
+    /// Brings the failure topic in line with the verdict.
+    fn sample(&mut self, run: &Trajectory, verdict: &Verdict, certain: bool) {
+        let settings = &self.evaluator.config.settings;
+        let sampled = self.case.sampled_revision > 0;
+        let selected = settings.failures.selects(verdict);
+        if selected && certain && self.case.sampled_revision != verdict.revision {
+            let failure =
+                self.evaluator.failure(run, verdict).map(|failure| failure.encode(&settings.output));
+            self.outbox.publish(Topic::Failures, self.trace_id, failure);
+            self.case.sampled_revision = verdict.revision;
+        } else if sampled && !selected {
+            self.outbox.publish(Topic::Failures, self.trace_id, None);
+            self.case.sampled_revision = 0;
+        }
+        if sampled != (self.case.sampled_revision > 0) {
+            self.outbox
+                .events
+                .push(Event::FailureSample { agent: verdict.agent.clone(), withdrawn: sampled });
+        }
+    }
+
+    fn count_signals(&mut self, verdict: &Verdict) {
+        for signal in &verdict.signals {
+            let hash = (hash_of(signal) >> 32) as u32;
+            let counted = &mut self.case.counted_signals;
+            if counted.len() < MOST_COUNTED_SIGNALS && !counted.contains(&hash) {
+                counted.push(hash);
+                self.outbox
+                    .events
+                    .push(Event::Feedback { agent: verdict.agent.clone(), signal: signal.clone() });
+            }
+        }
+    }
+}
+
+fn hash_of(value: &impl Serialize) -> u64 {
+    let mut json = Vec::with_capacity(4096);
+    serde_json::to_writer(&mut json, value).expect("records hold only strings, numbers and lists");
+    xxh3_64(&json)
+}
+
+/// Whether the hash changed.
+fn replace_hash(held: &mut u64, new: u64) -> bool {
+    std::mem::replace(held, new) != new
+}

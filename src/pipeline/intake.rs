@@ -1,0 +1,121 @@
+//! The intake stage: reads OTLP, and re-keys what scoring needs by the trace that it is about.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::stored::SpansFact;
+use super::{Event, Fact, Machine, Outbox, Record, Source, Step, Topic};
+use crate::config::Settings;
+use crate::dialect::{Fragment, SpanReader};
+use crate::otlp::{DecodeError, Signal};
+use crate::records::{DeadLetter, Published};
+
+/// Fewer records than this are not worth another core.
+const RECORDS_PER_TASK: usize = 256;
+
+pub(crate) struct IntakeStage {
+    settings: Arc<Settings>,
+    reader: Arc<SpanReader>,
+    source: Source,
+    signal: Signal,
+    unread: Vec<Record>,
+}
+
+/// What one input record held.
+#[derive(Default)]
+struct Contents {
+    facts: Vec<(String, Fact)>,
+    spans: usize,
+    skipped: Vec<(&'static str, usize)>,
+    error: Option<DecodeError>,
+}
+
+impl IntakeStage {
+    pub(crate) fn new(settings: Arc<Settings>, reader: Arc<SpanReader>, source: &Source) -> Self {
+        let signal = if *source.topic == settings.topics.input { Signal::Traces } else { Signal::Logs };
+        Self { settings, reader, source: source.clone(), signal, unread: Vec::new() }
+    }
+
+    fn read(&self, record: &Record) -> Contents {
+        let Some(value) = record.value.as_ref().filter(|value| !value.is_empty()) else {
+            let error = DecodeError { reason: "empty", message: "the record has no value".to_owned() };
+            return Contents { error: Some(error), ..Contents::default() };
+        };
+        match self.reader.read(value, self.signal) {
+            Ok(batch) => Contents {
+                facts: batch.fragments.iter().flat_map(facts_of).collect(),
+                spans: batch.spans,
+                skipped: batch.skipped,
+                error: batch.rejected,
+            },
+            Err(error) => Contents { error: Some(error), ..Contents::default() },
+        }
+    }
+
+    fn dead_letter(&self, record: Record, error: DecodeError, outbox: &mut Outbox<Infallible>) {
+        let (topic, partition, offset) = (self.source.topic.to_string(), record.partition, record.offset);
+        let letter = DeadLetter {
+            topic: topic.clone(),
+            partition,
+            offset,
+            reason: error.reason.to_owned(),
+            message: error.message.clone(),
+            key: record.key.map(Vec::from),
+            payload: record.value.map(Vec::from).unwrap_or_default(),
+            ..DeadLetter::default()
+        };
+        // A crash can repeat a dead letter; its key tells a reader so.
+        let key = format!("{topic}/{partition}/{offset}");
+        outbox.publish(Topic::DeadLetters, &key, Some(letter.encode(&self.settings.output)));
+        let DecodeError { reason, message } = error;
+        outbox.events.push(Event::DeadLetter { topic, partition, offset, reason, message });
+    }
+}
+
+fn facts_of(fragment: &Fragment) -> impl Iterator<Item = (String, Fact)> {
+    fragment.encode().into_iter().map(|piece| {
+        let spans = SpansFact {
+            fragment: piece.into(),
+            has_spans: fragment.has_spans(),
+            has_content: fragment.has_content(),
+            may_hold_root: fragment.may_hold_root(),
+        };
+        (fragment.trace_id().to_owned(), Fact::Spans(spans))
+    })
+}
+
+impl Machine for IntakeStage {
+    type Job = Infallible;
+    type Done = Infallible;
+
+    fn handle(&mut self, record: Record, _step: &mut Step<'_, Infallible>) -> anyhow::Result<()> {
+        self.unread.push(record);
+        Ok(())
+    }
+
+    fn advance(&mut self, step: &mut Step<'_, Infallible>) -> anyhow::Result<()> {
+        let records = std::mem::take(&mut self.unread);
+        if records.is_empty() {
+            return Ok(());
+        }
+        let read: Vec<Contents> =
+            records.par_iter().with_min_len(RECORDS_PER_TASK).map(|record| self.read(record)).collect();
+        step.outbox.events.push(Event::Read {
+            records: records.len() as u64,
+            spans: read.iter().map(|contents| contents.spans as u64).sum(),
+            bytes: records.iter().flat_map(|record| &record.value).map(|value| value.len() as u64).sum(),
+        });
+        for (record, contents) in records.into_iter().zip(read) {
+            step.outbox.facts.extend(contents.facts);
+            for (reason, count) in contents.skipped {
+                step.outbox.events.push(Event::Skipped { what: "span", reason, count: count as u64 });
+            }
+            if let Some(error) = contents.error {
+                self.dead_letter(record, error, step.outbox);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,262 @@
+//! The running service: a thread for each stage, over Kafka or the in-memory log.
+
+mod partition;
+mod probe;
+mod reload;
+mod restore;
+mod runner;
+#[cfg(test)]
+mod simulation;
+mod stages;
+
+pub(crate) use stages::Stage;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+
+use self::reload::Reloader;
+use self::stages::Stages;
+use crate::config::Config;
+use crate::evaluator::{Evaluator, LiveEvaluator};
+use crate::kafka::KafkaLog;
+use crate::log::StageLog;
+use crate::log::memory::MemoryLog;
+use crate::pipeline::judge;
+use crate::pipeline::{Event, MemoryTable, Millis, Source, Table};
+use crate::sandbox::Sandbox;
+use crate::store::Store;
+use crate::telemetry::Telemetry;
+
+const STOP_WITHIN: Duration = Duration::from_secs(15);
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const SLOWEST_RETRY: Duration = Duration::from_secs(5);
+
+/// What a runner needs of the world besides the log. The simulation has its own.
+trait Host {
+    fn now(&self) -> Millis;
+    fn report(&self, event: Event);
+    /// A sign of life during long work. False once the service is stopping.
+    fn keep_going(&self) -> bool;
+    /// How long to wait for records, given how long the runner would like to.
+    fn patience(&self, wanted: Duration) -> Duration;
+}
+
+/// A runner, whatever its stage.
+trait Drive: Send {
+    fn name(&self) -> &'static str;
+    /// False when the step failed. The next one starts again from the last commit.
+    fn step(&mut self, host: &dyn Host) -> bool;
+    /// Commits what is done and leaves the group.
+    fn stop(&mut self, host: &dyn Host);
+}
+
+/// Where a replica keeps its state.
+#[derive(Clone)]
+enum Tables {
+    Disk(Arc<Store>),
+    Memory(Arc<Mutex<HashMap<Source, MemoryTable>>>),
+}
+
+impl Tables {
+    fn open(&self, changelog: &Source) -> anyhow::Result<Box<dyn Table>> {
+        match self {
+            Self::Disk(store) => store.table(changelog),
+            Self::Memory(tables) => {
+                let mut tables = tables.lock().unwrap_or_else(PoisonError::into_inner);
+                Ok(Box::new(tables.entry(changelog.clone()).or_default().clone()))
+            }
+        }
+    }
+
+    fn in_memory(&self) -> bool {
+        matches!(self, Self::Memory(_))
+    }
+
+    fn replica_id(&self) -> &str {
+        match self {
+            Self::Disk(store) => store.replica_id(),
+            Self::Memory(_) => "memory",
+        }
+    }
+}
+
+pub(crate) fn now() -> Millis {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// A service that has been checked as far as it can be without a log.
+pub(crate) struct Plan {
+    config: Config,
+    stages: Vec<Stage>,
+    sandbox: Option<Sandbox>,
+    embedded: bool,
+}
+
+impl Plan {
+    /// Stages that the configuration gives nothing to do are left out.
+    pub(crate) fn new(mut config: Config, asked: &[Stage], embedded: bool) -> anyhow::Result<Self> {
+        if embedded {
+            let topics = &mut Arc::make_mut(&mut config.settings).topics;
+            topics.partitions = 1;
+            topics.logs.get_or_insert_with(|| format!("{}.logs", topics.prefix));
+        }
+        let has_work = |stage: &Stage| match stage {
+            Stage::Judge => config.settings.judge.enabled(),
+            Stage::Sandbox => config.suites.uses_sandbox(),
+            _ => true,
+        };
+        let stages: Vec<Stage> =
+            Stage::ALL.into_iter().filter(|stage| asked.contains(stage)).filter(has_work).collect();
+        let sandbox =
+            stages.contains(&Stage::Sandbox).then(|| Sandbox::probe(&config.settings.sandbox)).transpose()?;
+        Ok(Self { config, stages, sandbox, embedded })
+    }
+
+    pub(crate) fn stage_names(&self) -> Vec<&'static str> {
+        self.stages.iter().map(|stage| stage.name()).collect()
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
+    }
+
+    fn open_log(&self) -> anyhow::Result<(Arc<dyn StageLog>, Tables)> {
+        let settings = &self.config.settings;
+        let no_disk = Tables::Memory(Arc::default());
+        if self.embedded {
+            return Ok((
+                Arc::new(MemoryLog::new(&settings.topics, Some(settings.memory.share(3)), now)),
+                no_disk,
+            ));
+        }
+        let log = KafkaLog::connect(settings)?;
+        if self.stages.contains(&Stage::Intake) {
+            log.require_inputs(&settings.topics, settings.kafka.connect_timeout)?;
+        }
+        log.ensure_topics(&settings.topics)?;
+        if self.stages.iter().all(|stage| matches!(stage, Stage::Intake | Stage::Sandbox)) {
+            return Ok((Arc::new(log), no_disk));
+        }
+        let store =
+            Store::open(&settings.state_dir, settings.memory, 2 * usize::from(settings.topics.partitions))?;
+        Ok((Arc::new(log), Tables::Disk(Arc::new(store))))
+    }
+
+    pub(crate) fn start(
+        self,
+        telemetry: &Telemetry,
+        runtime: &tokio::runtime::Handle,
+    ) -> anyhow::Result<Service> {
+        let evaluator = LiveEvaluator::new(Evaluator::new(&self.config)?);
+        let (settings, runtime) = (Arc::clone(&self.config.settings), runtime.clone());
+        let judge_worker = move || judge::worker(&settings, &runtime);
+        if self.stages.contains(&Stage::Judge) {
+            // A missing key or golden set should stop the start, not the stage.
+            judge_worker()?;
+            judge::JudgeStage::new(&self.config.settings)?;
+        }
+        let (log, tables) = self.open_log()?;
+        let stages = Stages::new(evaluator.clone(), Arc::clone(&log), tables)?;
+        let runners = self.stages.iter().filter_map(|stage| match stage {
+            Stage::Intake => Some(stages.intake()),
+            Stage::Cases => Some(stages.cases(stages.cases_room())),
+            Stage::Judge => Some(stages.judge(judge_worker.clone())),
+            Stage::Conversations => Some(stages.conversations()),
+            Stage::Sandbox => self.sandbox.clone().map(|sandbox| stages.sandbox(sandbox)),
+        });
+        let stopping = Arc::new(AtomicBool::new(false));
+        let spawn = |runner: Box<dyn Drive>| {
+            let stage = runner.name();
+            let host = LiveHost { stage, telemetry: telemetry.clone(), stopping: Arc::clone(&stopping) };
+            std::thread::Builder::new().name(stage.to_owned()).spawn(move || drive(runner, &host))
+        };
+        let threads = runners.map(spawn).collect::<Result<_, _>>().context("cannot start a thread")?;
+        let reloader = Reloader::new(evaluator.clone());
+        Ok(Service { log, evaluator, reloader, telemetry: telemetry.clone(), stopping, threads })
+    }
+}
+
+pub(crate) struct Service {
+    pub(crate) log: Arc<dyn StageLog>,
+    pub(crate) evaluator: LiveEvaluator,
+    reloader: Reloader,
+    telemetry: Telemetry,
+    stopping: Arc<AtomicBool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Service {
+    /// Call this about once a second. It reloads changed suites, and fails if a stage has died.
+    pub(crate) fn tend(&mut self) -> anyhow::Result<()> {
+        if let Some(event) = self.reloader.look() {
+            self.telemetry.report(event);
+        }
+        match self.threads.iter().find(|thread| thread.is_finished()) {
+            Some(dead) => anyhow::bail!("the {} stage has crashed", dead.thread().name().unwrap_or_default()),
+            None => Ok(()),
+        }
+    }
+
+    /// Nothing is lost if a stage does not stop in time: the next owner repeats its last step.
+    pub(crate) fn stop(self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        let began = Instant::now();
+        while let Some(thread) = self.threads.iter().find(|thread| !thread.is_finished()) {
+            if began.elapsed() > STOP_WITHIN {
+                tracing::warn!(
+                    stage = thread.thread().name(),
+                    "stopping without waiting for Kafka any longer"
+                );
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+struct LiveHost {
+    stage: &'static str,
+    telemetry: Telemetry,
+    stopping: Arc<AtomicBool>,
+}
+
+impl Host for LiveHost {
+    fn now(&self) -> Millis {
+        now()
+    }
+
+    fn report(&self, event: Event) {
+        self.telemetry.report(event);
+    }
+
+    fn keep_going(&self) -> bool {
+        self.telemetry.heartbeat(self.stage);
+        !self.stopping.load(Ordering::Relaxed)
+    }
+
+    fn patience(&self, wanted: Duration) -> Duration {
+        wanted
+    }
+}
+
+fn drive(mut runner: Box<dyn Drive>, host: &LiveHost) {
+    let mut retry_in = FIRST_RETRY;
+    let mut failed_at = Instant::now();
+    while host.keep_going() {
+        if runner.step(host) {
+            continue;
+        }
+        let troubled = failed_at.elapsed() < 4 * SLOWEST_RETRY;
+        retry_in = if troubled { (2 * retry_in).min(SLOWEST_RETRY) } else { FIRST_RETRY };
+        failed_at = Instant::now();
+        while failed_at.elapsed() < retry_in && host.keep_going() {
+            std::thread::sleep(FIRST_RETRY / 4);
+        }
+    }
+    runner.stop(host);
+}

@@ -1,0 +1,97 @@
+//! Brings a partition's table up to the end of its changelog.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+
+use super::Host;
+use crate::log::{Message, Reader, StageLog};
+use crate::pipeline::{Changes, Checkpoint, Entry, Millis, Record, Source, State, Table};
+
+/// The key of a changelog partition's first record. It is never written again, so compaction keeps it, and its
+/// value tells this partition from an earlier one of the same name. It sorts before every other key.
+const IDENTITY: &str = "\0identity";
+
+/// A table left alone for longer may have missed a tombstone, since those are kept for 7 days.
+const OLDEST_TABLE: Millis = 6 * 24 * 60 * 60 * 1000;
+
+const WAIT: Duration = Duration::from_millis(100);
+
+/// Returns the state, and how many records it took to restore.
+pub(super) fn restore(
+    mut table: Box<dyn Table>,
+    changelog: &Source,
+    end: i64,
+    log: &dyn StageLog,
+    host: &dyn Host,
+) -> anyhow::Result<(State, u64)> {
+    let from = resume_offset(table.as_ref(), changelog, end, log, host)?;
+    if from.is_none() && table.checkpoint()?.is_some() {
+        table.clear()?;
+    }
+    let mut reader = log.scan(changelog, from.unwrap_or(0))?;
+    let mut restored = 0;
+    while let Some(records) = next_batch(reader.as_mut(), host)? {
+        let next_offset = records.last().map_or(0, |record| record.offset + 1);
+        restored += records.len() as u64;
+        let changes = records.into_iter().map(change_of).collect::<anyhow::Result<Changes>>();
+        let changes = changes.with_context(|| format!("cannot restore from {}", changelog.topic))?;
+        table.apply(changes, Checkpoint { next_offset, saved_at: host.now() })?;
+    }
+    let is_new = table.checkpoint()?.is_none();
+    let mut state = State::new(table);
+    if is_new {
+        state.put(IDENTITY, RandomState::new().hash_one(host.now()).to_be_bytes().to_vec(), None);
+    }
+    Ok((state, restored))
+}
+
+/// None when the table cannot be trusted.
+fn resume_offset(
+    table: &dyn Table,
+    changelog: &Source,
+    end: i64,
+    log: &dyn StageLog,
+    host: &dyn Host,
+) -> anyhow::Result<Option<i64>> {
+    let usable = |it: &Checkpoint| host.now() - it.saved_at < OLDEST_TABLE && it.next_offset <= end;
+    let (Some(checkpoint), Some(identity)) = (table.checkpoint()?.filter(usable), table.get(IDENTITY)?)
+    else {
+        return Ok(None);
+    };
+    let first = next_batch(log.scan(changelog, 0)?.as_mut(), host)?.into_iter().flatten().next();
+    let same = first.map(change_of).transpose()? == Some((IDENTITY.to_owned(), Some(identity)));
+    Ok(same.then_some(checkpoint.next_offset))
+}
+
+/// Some records, or None once there are no more.
+fn next_batch(reader: &mut dyn Reader, host: &dyn Host) -> anyhow::Result<Option<Vec<Record>>> {
+    while !reader.caught_up() {
+        ensure!(host.keep_going(), "stopped during a restore");
+        let records = reader.poll(WAIT)?;
+        if !records.is_empty() {
+            return Ok(Some(records));
+        }
+    }
+    Ok(None)
+}
+
+fn change_of(record: Record) -> anyhow::Result<(String, Option<Entry>)> {
+    let key = String::from_utf8(record.key.unwrap_or_default().into())?;
+    Ok((key, record.value.map(|value| Entry::decode(&value)).transpose()?))
+}
+
+/// The changelog's records for a step's changes.
+pub(super) fn messages_of<'a>(
+    changes: &'a Changes,
+    changelog: &'a Source,
+) -> impl Iterator<Item = Message> + 'a {
+    changes.iter().map(|(key, entry)| Message {
+        topic: changelog.topic.clone(),
+        partition: Some(changelog.partition),
+        key: Some(Bytes::copy_from_slice(key.as_bytes())),
+        value: entry.as_ref().map(|entry| entry.encode().into()),
+    })
+}
