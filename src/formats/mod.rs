@@ -32,11 +32,13 @@ pub(crate) fn each_otlp_record(
     Ok(scan.files(paths, &|_, _| {})?.problems)
 }
 
-/// The parser's complaint without its position, which counts from the document and not from the file.
-fn json_fault(error: &serde_json::Error) -> String {
-    if error.is_eof() {
-        return "not valid JSON: it breaks off here".into();
-    }
+/// The parser's complaint about a document that begins on `first_line`, and the line of the file that it means.
+fn json_fault(first_line: u64, error: &serde_json::Error) -> (u64, String) {
     let message = error.to_string();
-    format!("not valid JSON: {}", message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause))
+    let cause = match message.rsplit_once(" at line ") {
+        _ if error.is_eof() => "it breaks off here",
+        Some((cause, _)) => cause,
+        None => &message,
+    };
+    (first_line + error.line().saturating_sub(1) as u64, format!("not valid JSON: {cause}"))
 }

@@ -167,8 +167,9 @@ fn read<T>(
             Ok(Value::Object(fields)) if fields.is_empty() => (None, None),
             Ok(_) => (None, Some(Fault::Foreign)),
             Err(error) => {
-                line = line.map(|first| first + error.line().saturating_sub(1) as u64);
-                (None, Some(Fault::Damaged(json_fault(&error))))
+                let (at, message) = json_fault(line.unwrap_or(1), &error);
+                line = Some(at);
+                (None, Some(Fault::Damaged(message)))
             }
         },
     };

@@ -86,7 +86,7 @@ pub(crate) fn score_selected(
         runs.retain(wanted);
         while !runs.is_empty() {
             progress(Progress::Scoring { runs: done, total });
-            let rest = runs.split_off(runs.len().min(scorer.batch_size()));
+            let rest = runs.split_off(runs.len().min(scorer.batch_size));
             let verdicts = scorer.score(&runs);
             done += verdicts.len();
             runs.into_iter().zip(verdicts).try_for_each(|(run, verdict)| each(run, verdict))?;

@@ -15,21 +15,24 @@ pub(super) struct Scorer {
     evaluator: Evaluator,
     sandbox: Option<Sandbox>,
     panel: Option<Panel>,
+    /// How many runs to score at once. Where each is slow, about a minute's worth, so that results keep coming.
+    pub(super) batch_size: usize,
 }
 
 impl Scorer {
     pub(super) fn new(config: &Config) -> anyhow::Result<Self> {
         let settings = &config.settings;
+        let batch_size = match (settings.judge.enabled(), config.suites.uses_sandbox()) {
+            (true, _) => (settings.judge.requests_per_minute as usize).max(32),
+            (false, true) => 32,
+            (false, false) => usize::MAX,
+        };
         Ok(Self {
+            batch_size,
             evaluator: Evaluator::new(config)?,
             sandbox: config.suites.uses_sandbox().then(|| Sandbox::probe(&settings.sandbox)).transpose()?,
             panel: settings.judge.enabled().then(|| Panel::new(&settings.judge)).transpose()?,
         })
-    }
-
-    /// How many runs to score at once: few where each is slow, so that results keep coming.
-    pub(super) fn batch_size(&self) -> usize {
-        if self.sandbox.is_some() || self.panel.is_some() { 32 } else { usize::MAX }
     }
 
     pub(super) fn score(&self, runs: &[Trajectory]) -> Vec<Verdict> {

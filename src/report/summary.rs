@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::finding::Tag;
 use super::words::counted;
 use crate::trajectory::Evidence;
-use crate::verdict::{JudgeStatus, Outcome, Verdict};
+use crate::verdict::{Outcome, Verdict};
 
 const MAX_NOTES: usize = 5;
 
@@ -20,6 +20,7 @@ pub(crate) struct Summary {
     partial: usize,
     nothing_checked: usize,
     judge_errors: usize,
+    first_judge_error: Option<String>,
     checks: BTreeMap<String, Counts>,
     /// The first few different notes on runs without evidence, which name the setting that turns content on.
     advice: Vec<String>,
@@ -54,7 +55,10 @@ impl Summary {
         self.score_total += verdict.composite_score.unwrap_or(0.0);
         self.scored += usize::from(verdict.composite_score.is_some());
         self.partial += usize::from(verdict.evidence == Evidence::Partial);
-        self.judge_errors += usize::from(verdict.judge_status == JudgeStatus::Error);
+        if let Some(error) = verdict.judge.as_ref().and_then(|judge| judge.error.as_ref()) {
+            self.judge_errors += 1;
+            self.first_judge_error.get_or_insert_with(|| error.clone());
+        }
         if verdict.evidence == Evidence::None {
             self.without_evidence += 1;
             for note in &verdict.notes {
@@ -112,8 +116,8 @@ impl Summary {
                 share(self.partial)
             ));
         }
-        if self.judge_errors > 0 {
-            caveats.push(format!("The judge could not score {}.", share(self.judge_errors)));
+        if let Some(error) = &self.first_judge_error {
+            caveats.push(format!("The judge could not score {}: {error}", share(self.judge_errors)));
         }
         caveats.extend(self.checks.iter().filter(|(_, counts)| counts.errors > 0).map(|(name, counts)| {
             format!(

@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::brackets::{BLOCK, Brackets};
 use super::{Content, Emit, Piece, Sizes};
+use crate::formats::json_fault;
 use crate::otlp::Signal;
 
 const MAX_DEPTH: usize = 128;
@@ -86,7 +87,7 @@ enum Stop {
     /// Before an element of an OTLP list, with these brackets open.
     Cut(usize, Vec<usize>),
     Broken(usize),
-    TooLarge,
+    PastLimit(String),
 }
 
 /// The OTLP lists at the top of a document.
@@ -137,7 +138,10 @@ impl<R: Read> Splitter<'_, R> {
     }
 
     fn document(&mut self) -> io::Result<()> {
-        let is_indented = matches!(self.text.want(2)?, [_, b'\r' | b'\n', ..]);
+        let is_indented = match self.text.want(BLOCK)? {
+            [_, b'\r' | b'\n', rest @ ..] => !rest.trim_ascii_start().starts_with(b"{"),
+            _ => false,
+        };
         loop {
             let mut lists = Lists::default();
             match self.scan(&mut lists)? {
@@ -152,8 +156,8 @@ impl<R: Read> Splitter<'_, R> {
                     self.unreadable(line, message)?;
                     return self.skip_document(is_indented);
                 }
-                Stop::TooLarge => {
-                    self.unreadable(self.text.line, self.sizes.too_large())?;
+                Stop::PastLimit(message) => {
+                    self.unreadable(self.text.line, message)?;
                     return self.skip_document(is_indented);
                 }
             }
@@ -181,7 +185,10 @@ impl<R: Read> Splitter<'_, R> {
                         _ => continue,
                     }
                 }
-                if open.len() == MAX_DEPTH || !may_open(text, at, &open) {
+                if open.len() == MAX_DEPTH {
+                    return Ok(Stop::PastLimit(format!("the JSON is nested more than {MAX_DEPTH} deep")));
+                }
+                if !may_open(text, at, &open) {
                     return Ok(Stop::Broken(at));
                 }
                 if open.len() == 1 && text[at] == b'[' {
@@ -193,7 +200,7 @@ impl<R: Read> Splitter<'_, R> {
                 open.push(at);
             }
         }
-        Ok(Stop::TooLarge)
+        Ok(Stop::PastLimit(self.sizes.too_large()))
     }
 
     /// Sends the request so far with its lists closed, and leaves the rest behind a copy of their openings.
@@ -228,10 +235,8 @@ impl<R: Read> Splitter<'_, R> {
         let first_line = memchr::memchr(b'\n', text).filter(|_| !is_indented);
         let text = text[..first_line.unwrap_or(text.len().min(at + 1))].trim_ascii_end();
         match serde_json::from_slice::<IgnoredAny>(text) {
-            Err(error) if !error.is_eof() || at >= text.len() || first_line.is_some() => {
-                (self.text.line + error.line().saturating_sub(1) as u64, crate::formats::json_fault(&error))
-            }
-            _ => (self.text.line, format!("the JSON is nested more than {MAX_DEPTH} deep")),
+            Err(error) => json_fault(self.text.line, &error),
+            Ok(_) => (self.text.line, "not valid JSON".into()),
         }
     }
 
