@@ -9,6 +9,8 @@ pub(crate) mod page;
 mod probes;
 mod receiver;
 mod refusal;
+#[cfg(test)]
+mod tests;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};

@@ -77,3 +77,18 @@ impl Bodies {
         Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn bodies_share_one_budget() {
+        let bodies = Bodies::new(100, 150);
+        let read = || bodies.read(Body::from(vec![0; 100]));
+        let first = read().await.unwrap();
+        assert_eq!(read().await.err().unwrap().status, StatusCode::SERVICE_UNAVAILABLE);
+        drop(first);
+        assert_eq!(read().await.unwrap().bytes.len(), 100);
+    }
+}

@@ -18,7 +18,7 @@ use self::body::Bodies;
 pub(super) use self::encoding::Encoding;
 use super::{Api, Refusal};
 use crate::log::{LogError, Message};
-use crate::otlp::Signal;
+use crate::otlp::{self, LogRecord, Origin, Signal, Sink, Span};
 use crate::telemetry::Throttle;
 
 /// Half of what a Kafka topic takes by default. An SDK's batch is often several times that.
@@ -73,31 +73,31 @@ async fn answer(receiver: Arc<Receiver>, signal: Signal, request: Request) -> Re
 async fn receive(receiver: Arc<Receiver>, signal: Signal, request: Request) -> Result<(), Refusal> {
     let (head, body) = request.into_parts();
     let body = receiver.bodies.read(body).await?;
-    check_media_type(&head.headers)?;
+    let encoding = media_type(&head.headers)?;
     let turn = Arc::clone(&receiver.writers).acquire_owned().await;
     let write = move || {
         // The whole of `body` moves here, so that its share of the budget is held until the write ends.
         let (body, _turn) = (body, turn);
-        append(&receiver.api, signal, body.bytes.clone())
+        append(&receiver.api, signal, encoding, body.bytes.clone())
     };
     let written = tokio::task::spawn_blocking(write).await;
     written.unwrap_or_else(|_| Err(Refusal::try_again("the request was interrupted")))
 }
 
-fn check_media_type(headers: &HeaderMap) -> Result<(), Refusal> {
+fn media_type(headers: &HeaderMap) -> Result<Encoding, Refusal> {
     let unsupported = |advice| Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, advice));
-    if Encoding::of(headers).is_none() {
+    let Some(encoding) = Encoding::of(headers) else {
         return unsupported("Content-Type must be application/x-protobuf or application/json");
-    }
+    };
     let compression =
         headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
     match compression.as_deref() {
-        None | Some(b"gzip" | b"identity" | b"") => Ok(()),
+        None | Some(b"gzip" | b"identity" | b"") => Ok(encoding),
         Some(_) => unsupported("Content-Encoding must be gzip or absent"),
     }
 }
 
-fn append(api: &Api, signal: Signal, body: Bytes) -> Result<(), Refusal> {
+fn append(api: &Api, signal: Signal, encoding: Encoding, body: Bytes) -> Result<(), Refusal> {
     let topics = &api.settings.topics;
     let topic = match signal {
         Signal::Traces => &topics.input,
@@ -105,7 +105,16 @@ fn append(api: &Api, signal: Signal, body: Bytes) -> Result<(), Refusal> {
             Refusal::new(StatusCode::NOT_FOUND, "Jev takes no logs until topics.logs names a topic for them")
         })?,
     };
-    let records = records(api, signal, body)?;
+    // The protobuf encoding of a request without spans.
+    if body.is_empty() {
+        return Ok(());
+    }
+    otlp::decode(&body, signal, &api.settings.limits, &mut Discard).map_err(|error| {
+        let too_large = error.reason == "too_large";
+        Refusal::new(if too_large { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST }, error.message)
+    })?;
+    let records = split::split(body, encoding, RECORD_SIZE)
+        .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))?;
     let messages = records.into_iter().map(|record| Message::new(topic, None, record)).collect();
     api.log.append(messages).map_err(|error| match error {
         LogError::Rejected(reason) => {
@@ -115,6 +124,11 @@ fn append(api: &Api, signal: Signal, body: Bytes) -> Result<(), Refusal> {
     })
 }
 
-fn records(_api: &Api, _signal: Signal, body: Bytes) -> Result<Vec<Bytes>, Refusal> {
-    Ok(split::split(body.clone(), RECORD_SIZE).unwrap_or_else(|_| vec![body]))
+/// Takes what is decoded and keeps nothing: the receiver only needs to know that intake will be able to read it.
+struct Discard;
+
+impl Sink for Discard {
+    fn origin(&mut self, _origin: &Origin<'_>) {}
+    fn span(&mut self, _span: &Span<'_>) {}
+    fn log(&mut self, _record: &LogRecord<'_>) {}
 }

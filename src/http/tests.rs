@@ -1,0 +1,222 @@
+//! The API over real HTTP, in front of a log that can be made to fail.
+
+use std::io::{Read, Write};
+use std::sync::Mutex;
+
+use bytes::Bytes;
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::log::{LogError, Message, Reader, Start};
+use crate::pipeline::Record;
+use crate::{Config, Evaluator};
+
+const TRACE: &[u8] = include_bytes!("../../tests/data/traces/pydantic-ai/happy.pb");
+const PROTOBUF: &str = "application/x-protobuf";
+const JSON: &str = "application/json";
+
+#[derive(Default)]
+struct Recorder {
+    written: Mutex<Vec<Message>>,
+    next_error: Mutex<Option<LogError>>,
+}
+
+impl Log for Recorder {
+    fn append(&self, messages: Vec<Message>) -> Result<(), LogError> {
+        self.next_error.lock().unwrap().take().map_or(Ok(()), Err)?;
+        self.written.lock().unwrap().extend(messages);
+        Ok(())
+    }
+
+    fn reader(&self, _topic: &str, _start: Start) -> Result<Box<dyn Reader>, LogError> {
+        Err(LogError::Unavailable("this log is not read".to_owned()))
+    }
+
+    fn fetch(&self, _topic: &str, _partition: i32, _offsets: &[i64]) -> Result<Vec<Record>, LogError> {
+        Ok(Vec::new())
+    }
+}
+
+struct Running {
+    server: ApiServer,
+    log: Arc<Recorder>,
+    client: Client,
+    _runtime: tokio::runtime::Runtime,
+}
+
+impl Running {
+    /// `yaml` continues the `http` section.
+    fn start(yaml: &str) -> anyhow::Result<Self> {
+        let config = Config::from_yaml(&format!("http:\n  listen: 127.0.0.1:0\n{yaml}"))?;
+        let (log, runtime) = (Arc::new(Recorder::default()), tokio::runtime::Runtime::new()?);
+        let api = Api {
+            settings: Arc::clone(&config.settings),
+            evaluator: LiveEvaluator::new(Evaluator::new(&config)?),
+            log: log.clone(),
+            telemetry: Telemetry::new(&config.settings, &[])?,
+            embedded: false,
+        };
+        let client = Client::builder().no_proxy().timeout(None).build()?;
+        Ok(Self { server: serve_api(api, runtime.handle())?, log, client, _runtime: runtime })
+    }
+
+    fn with_token(saved: &[u8]) -> anyhow::Result<Self> {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(saved)?;
+        Self::start(&format!("  token_file: {}", file.path().display()))
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.server.address.unwrap())
+    }
+
+    fn traces(&self, media_type: &str, body: impl Into<reqwest::blocking::Body>) -> RequestBuilder {
+        self.client.post(self.url("/v1/traces")).header("content-type", media_type).body(body)
+    }
+
+    fn written(&self) -> Vec<Bytes> {
+        self.log.written.lock().unwrap().iter().map(|message| message.value.clone().unwrap()).collect()
+    }
+}
+
+fn status(request: RequestBuilder) -> u16 {
+    request.send().unwrap().status().as_u16()
+}
+
+fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name).map(|value| value.to_str().unwrap())
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()).read_to_end(&mut packed).unwrap();
+    packed
+}
+
+#[test]
+fn the_answer_has_the_encoding_of_the_request() {
+    let api = Running::start("").unwrap();
+    let response = api.traces(PROTOBUF, TRACE).send().unwrap();
+    assert_eq!((response.status().as_u16(), header(&response, "content-type")), (200, Some(PROTOBUF)));
+    assert!(response.bytes().unwrap().is_empty());
+    assert_eq!(api.written(), [TRACE]);
+
+    let request = api.traces("Application/JSON; charset=utf-8", gzip(br#"{"resourceSpans": []}"#));
+    let response = request.header("content-encoding", "gzip").send().unwrap();
+    assert_eq!((response.status().as_u16(), header(&response, "content-type")), (200, Some(JSON)));
+    assert_eq!(response.text().unwrap(), "{}");
+    assert_eq!([status(api.traces(PROTOBUF, "")), status(api.traces(JSON, "{}"))], [200, 200]);
+}
+
+#[test]
+fn what_cannot_be_read_is_refused_for_good_and_not_written() {
+    let api = Running::start("limits: {record_size: 64 KiB, decompressed_size: 1 MiB}").unwrap();
+    let response = api.traces(JSON, r#"{"resourceSpans": ["#).send().unwrap();
+    assert_eq!((response.status().as_u16(), header(&response, "retry-after")), (400, None));
+    let body: Value = response.json().unwrap();
+    assert!(body["code"] == 3 && body["message"].as_str().unwrap().contains("JSON"), "{body}");
+
+    assert_eq!(status(api.traces(PROTOBUF, &TRACE[..TRACE.len() / 2])), 400);
+    assert_eq!(status(api.traces(PROTOBUF, gzip(TRACE)[..100].to_vec()).header("content-encoding", "gzip")), 400);
+    assert_eq!(status(api.traces("text/plain", TRACE)), 415);
+    assert_eq!(status(api.traces(PROTOBUF, TRACE).header("content-encoding", "br")), 415);
+    assert_eq!(status(api.traces(PROTOBUF, vec![0; 65 * 1024])), 413);
+    let chunked = reqwest::blocking::Body::new(std::io::repeat(0).take(65 * 1024));
+    assert_eq!(status(api.traces(PROTOBUF, chunked)), 413);
+    assert_eq!(status(api.traces(PROTOBUF, gzip(&vec![0; 2 << 20])).header("content-encoding", "gzip")), 413);
+    assert_eq!(status(api.client.get(api.url("/v1/traces"))), 405);
+    assert!(api.written().is_empty());
+}
+
+#[test]
+fn a_log_that_cannot_take_spans_makes_the_exporter_retry() {
+    let api = Running::start("").unwrap();
+    for error in [LogError::Full, LogError::Unavailable("no broker".to_owned())] {
+        *api.log.next_error.lock().unwrap() = Some(error);
+        let response = api.traces(PROTOBUF, TRACE).send().unwrap();
+        assert_eq!((response.status().as_u16(), header(&response, "retry-after")), (503, Some("1")));
+    }
+    assert_eq!(status(api.traces(PROTOBUF, TRACE)), 200);
+    assert_eq!(api.written(), [TRACE]);
+}
+
+#[test]
+fn a_large_batch_becomes_records_that_a_default_topic_takes() {
+    let api = Running::start("").unwrap();
+    // Protobuf messages written one after another are one message.
+    assert_eq!(status(api.traces(PROTOBUF, TRACE.repeat(200))), 200);
+    assert!(api.written().len() > 1 && api.written().iter().all(|record| record.len() < 1_000_000));
+    assert!(api.written().concat() == TRACE.repeat(200));
+}
+
+#[test]
+fn logs_need_a_topic() {
+    let logs = |api: &Running| api.client.post(api.url("/v1/logs")).json(&json!({"resourceLogs": []})).send().unwrap();
+    let refused = logs(&Running::start("").unwrap());
+    assert_eq!(refused.status(), 404);
+    assert!(refused.text().unwrap().contains("topics.logs"));
+
+    let api = Running::start("topics: {logs: otlp_logs}").unwrap();
+    assert_eq!(logs(&api).status(), 200);
+    assert_eq!(&*api.log.written.lock().unwrap()[0].topic, "otlp_logs");
+}
+
+#[test]
+fn every_route_needs_the_token() {
+    let api = Running::with_token(b"s3cret\n").unwrap();
+    for path in ["/v1/traces", "/v1/logs", "/v1/check", "/v1/feedback"] {
+        let post = || api.client.post(api.url(path)).json(&json!({}));
+        let wrong = [post(), post().bearer_auth("s3cre"), post().bearer_auth(""), post().basic_auth("me", Some("s3cret"))];
+        assert_eq!(wrong.map(status), [401; 4], "{path}");
+    }
+    assert!(api.written().is_empty());
+    assert_eq!(status(api.traces(PROTOBUF, TRACE).bearer_auth("s3cret").header("host", "jev.example")), 200);
+
+    let page = || api.client.get(api.url("/no-such-page"));
+    assert_eq!(header(&page().send().unwrap(), "www-authenticate"), Some(r#"Basic realm="Jev""#));
+    assert_eq!(status(page().basic_auth("me", Some("wrong"))), 401);
+    assert_eq!(status(page().basic_auth("anyone", Some("s3cret"))), 404);
+}
+
+#[test]
+fn a_token_file_may_be_saved_by_any_editor_but_not_empty() {
+    for saved in [&b"\xef\xbb\xbfab\r\n"[..], b"\xff\xfea\0b\0\r\0\n\0", b" ab "] {
+        let api = Running::with_token(saved).unwrap();
+        assert_eq!(status(api.traces(PROTOBUF, TRACE).bearer_auth("ab")), 200);
+    }
+    let error = Running::with_token(b"\n").err().unwrap().to_string();
+    assert!(error.contains("http.token_file") && error.contains("empty"), "{error}");
+}
+
+#[test]
+fn without_a_token_other_web_sites_are_refused() {
+    let api = Running::start("").unwrap();
+    let send = |headers: &[(&str, &str)]| {
+        status(headers.iter().fold(api.traces(PROTOBUF, TRACE), |request, (name, value)| request.header(*name, *value)))
+    };
+    assert_eq!(send(&[("origin", "https://site.example")]), 403);
+    assert_eq!(send(&[("origin", "null")]), 403);
+    assert_eq!(send(&[("origin", "http://localhost:3000"), ("host", "localhost:4318")]), 403);
+    assert_eq!(send(&[("origin", "http://site.example"), ("host", "site.example")]), 403);
+    assert_eq!(send(&[("host", "localhost.site.example")]), 403);
+    assert_eq!(send(&[("sec-fetch-site", "cross-site"), ("sec-fetch-dest", "script")]), 403);
+    assert!(api.written().is_empty());
+    assert_eq!(send(&[("origin", "http://localhost:4318"), ("host", "localhost:4318")]), 200);
+    assert_eq!(send(&[("host", "[::1]:4318")]), 200);
+}
+
+#[test]
+fn an_address_beyond_loopback_needs_a_token() {
+    let validate = |yaml: String| serde_saphyr::from_str::<HttpConfig>(&yaml).unwrap().validate(".".as_ref());
+    for listen in ["0.0.0.0:4318", "[::]:4318", "jev.example:4318"] {
+        assert!(validate(format!("listen: '{listen}'")).unwrap_err().to_string().contains("http.token_env"));
+        validate(format!("{{listen: '{listen}', token_env: TOKEN}}")).unwrap();
+    }
+    for listen in ["127.0.0.1:0", "[::1]:4318", "localhost:4318"] {
+        validate(format!("listen: '{listen}'")).unwrap();
+    }
+    for listen in [":4318", "localhost", "http://localhost:4318", "localhost:70000"] {
+        assert!(validate(format!("listen: '{listen}'")).unwrap_err().to_string().contains("a host and a port"));
+    }
+}
