@@ -118,7 +118,10 @@ fn what_cannot_be_read_is_refused_for_good_and_not_written() {
     assert!(body["code"] == 3 && body["message"].as_str().unwrap().contains("JSON"), "{body}");
 
     assert_eq!(status(api.traces(PROTOBUF, &TRACE[..TRACE.len() / 2])), 400);
-    assert_eq!(status(api.traces(PROTOBUF, gzip(TRACE)[..100].to_vec()).header("content-encoding", "gzip")), 400);
+    assert_eq!(
+        status(api.traces(PROTOBUF, gzip(TRACE)[..100].to_vec()).header("content-encoding", "gzip")),
+        400
+    );
     assert_eq!(status(api.traces("text/plain", TRACE)), 415);
     assert_eq!(status(api.traces(PROTOBUF, TRACE).header("content-encoding", "br")), 415);
     assert_eq!(status(api.traces(PROTOBUF, vec![0; 65 * 1024])), 413);
@@ -152,7 +155,9 @@ fn a_large_batch_becomes_records_that_a_default_topic_takes() {
 
 #[test]
 fn logs_need_a_topic() {
-    let logs = |api: &Running| api.client.post(api.url("/v1/logs")).json(&json!({"resourceLogs": []})).send().unwrap();
+    let logs = |api: &Running| {
+        api.client.post(api.url("/v1/logs")).json(&json!({"resourceLogs": []})).send().unwrap()
+    };
     let refused = logs(&Running::start("").unwrap());
     assert_eq!(refused.status(), 404);
     assert!(refused.text().unwrap().contains("topics.logs"));
@@ -167,7 +172,12 @@ fn every_route_needs_the_token() {
     let api = Running::with_token(b"s3cret\n").unwrap();
     for path in ["/v1/traces", "/v1/logs", "/v1/check", "/v1/feedback"] {
         let post = || api.client.post(api.url(path)).json(&json!({}));
-        let wrong = [post(), post().bearer_auth("s3cre"), post().bearer_auth(""), post().basic_auth("me", Some("s3cret"))];
+        let wrong = [
+            post(),
+            post().bearer_auth("s3cre"),
+            post().bearer_auth(""),
+            post().basic_auth("me", Some("s3cret")),
+        ];
         assert_eq!(wrong.map(status), [401; 4], "{path}");
     }
     assert!(api.written().is_empty());
@@ -193,7 +203,11 @@ fn a_token_file_may_be_saved_by_any_editor_but_not_empty() {
 fn without_a_token_other_web_sites_are_refused() {
     let api = Running::start("").unwrap();
     let send = |headers: &[(&str, &str)]| {
-        status(headers.iter().fold(api.traces(PROTOBUF, TRACE), |request, (name, value)| request.header(*name, *value)))
+        status(
+            headers
+                .iter()
+                .fold(api.traces(PROTOBUF, TRACE), |request, (name, value)| request.header(*name, *value)),
+        )
     };
     assert_eq!(send(&[("origin", "https://site.example")]), 403);
     assert_eq!(send(&[("origin", "null")]), 403);
@@ -217,6 +231,8 @@ fn an_address_beyond_loopback_needs_a_token() {
         validate(format!("listen: '{listen}'")).unwrap();
     }
     for listen in [":4318", "localhost", "http://localhost:4318", "localhost:70000"] {
-        assert!(validate(format!("listen: '{listen}'")).unwrap_err().to_string().contains("a host and a port"));
+        assert!(
+            validate(format!("listen: '{listen}'")).unwrap_err().to_string().contains("a host and a port")
+        );
     }
 }

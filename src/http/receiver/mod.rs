@@ -18,7 +18,7 @@ use self::body::Bodies;
 pub(super) use self::encoding::Encoding;
 use super::{Api, Refusal};
 use crate::log::{LogError, Message};
-use crate::otlp::{self, LogRecord, Origin, Signal, Sink, Span};
+use crate::otlp::{self, Signal};
 use crate::telemetry::Throttle;
 
 /// Half of what a Kafka topic takes by default. An SDK's batch is often several times that.
@@ -109,9 +109,12 @@ fn append(api: &Api, signal: Signal, encoding: Encoding, body: Bytes) -> Result<
     if body.is_empty() {
         return Ok(());
     }
-    otlp::decode(&body, signal, &api.settings.limits, &mut Discard).map_err(|error| {
+    otlp::check(&body, signal, &api.settings.limits).map_err(|error| {
         let too_large = error.reason == "too_large";
-        Refusal::new(if too_large { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST }, error.message)
+        Refusal::new(
+            if too_large { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST },
+            error.message,
+        )
     })?;
     let records = split::split(body, encoding, RECORD_SIZE)
         .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))?;
@@ -122,13 +125,4 @@ fn append(api: &Api, signal: Signal, encoding: Encoding, body: Bytes) -> Result<
         }
         retryable => retryable.into(),
     })
-}
-
-/// Takes what is decoded and keeps nothing: the receiver only needs to know that intake will be able to read it.
-struct Discard;
-
-impl Sink for Discard {
-    fn origin(&mut self, _origin: &Origin<'_>) {}
-    fn span(&mut self, _span: &Span<'_>) {}
-    fn log(&mut self, _record: &LogRecord<'_>) {}
 }

@@ -43,7 +43,8 @@ fn parts(whole: Bytes, encoding: Encoding, size: usize, level: u8) -> Vec<Bytes>
     let Some((group, members)) = group.flatten() else { return vec![whole] };
     // Each part repeats the head. Never less room than that takes, or a huge one would be copied for each span.
     let room = size.saturating_sub(group.head.len() + FRAMING).max(group.head.len());
-    let members = members.into_iter().flat_map(|member| parts(member, encoding, room - FRAMING.min(room), level + 1));
+    let members =
+        members.into_iter().flat_map(|member| parts(member, encoding, room - FRAMING.min(room), level + 1));
     let mut members = members.peekable();
     let mut parts = Vec::new();
     while let Some(first) = members.next() {
@@ -86,7 +87,9 @@ impl Group {
     /// None if it is not laid out as expected, and so must stay whole.
     fn open(whole: &Bytes, encoding: Encoding, level: u8) -> Option<(Self, Vec<Bytes>)> {
         let (head, members) = match encoding {
-            Encoding::Protobuf if level == 0 => (Vec::new(), ProtobufRequest::decode(whole.clone()).ok()?.members),
+            Encoding::Protobuf if level == 0 => {
+                (Vec::new(), ProtobufRequest::decode(whole.clone()).ok()?.members)
+            }
             Encoding::Protobuf => {
                 let mut group = ProtobufGroup::decode(whole.clone()).ok()?;
                 let members = std::mem::take(&mut group.members);
@@ -98,7 +101,8 @@ impl Group {
                 let lists = fields.iter().filter(|(_, value)| value.get().starts_with('['));
                 let name = *lists.max_by_key(|(_, list)| list.get().len())?.0;
                 let members: Vec<&RawValue> = serde_json::from_str(fields.remove(name)?.get()).ok()?;
-                let others: String = fields.iter().map(|(key, value)| format!("\"{key}\":{value},")).collect();
+                let others: String =
+                    fields.iter().map(|(key, value)| format!("\"{key}\":{value},")).collect();
                 let members = members.iter().map(|member| whole.slice_ref(member.get().as_bytes()));
                 (format!("{{{others}\"{name}\":[").into_bytes(), members.collect())
             }
@@ -149,7 +153,8 @@ mod tests {
             let scopes: Value = resource.scope_spans.iter().map(scope).collect();
             json!({"scopeSpans": scopes, "schemaUrl": resource.schema_url})
         };
-        serde_json::to_vec_pretty(&json!({"resourceSpans": resources.map(resource).collect::<Value>()})).unwrap()
+        serde_json::to_vec_pretty(&json!({"resourceSpans": resources.map(resource).collect::<Value>()}))
+            .unwrap()
     }
 
     /// Each span's name after its resource's and its scope's mark.
@@ -160,15 +165,18 @@ mod tests {
         if let Encoding::Protobuf = encoding {
             for resource in ExportTraceServiceRequest::decode(record).unwrap().resource_spans {
                 for scope in resource.scope_spans {
-                    let marked = |span: Span| format!("{}{}{}", resource.schema_url, scope.schema_url, span.name);
+                    let marked =
+                        |span: Span| format!("{}{}{}", resource.schema_url, scope.schema_url, span.name);
                     spans.extend(scope.spans.into_iter().map(marked));
                 }
             }
             return spans;
         }
-        for resource in serde_json::from_slice::<Value>(record).unwrap()["resourceSpans"].as_array().unwrap() {
+        for resource in serde_json::from_slice::<Value>(record).unwrap()["resourceSpans"].as_array().unwrap()
+        {
             for scope in resource["scopeSpans"].as_array().unwrap() {
-                let marked = |span: &Value| format!("{}{}{}", resource["schemaUrl"], scope["schemaUrl"], span["name"]);
+                let marked =
+                    |span: &Value| format!("{}{}{}", resource["schemaUrl"], scope["schemaUrl"], span["name"]);
                 spans.extend(scope["spans"].as_array().unwrap().iter().map(marked));
             }
         }
