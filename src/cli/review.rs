@@ -1,11 +1,168 @@
 //! `jev review`.
 
-use super::Exit;
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, BufRead, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-/// Label runs for the golden set
+use anyhow::ensure;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::calibrate::GoldenArg;
+use super::evaluate::conclude;
+use super::{ConfigArg, Exit};
+use crate::config::Config;
+use crate::judge::{JudgeConfig, Reference, golden};
+use crate::mining::Redactor;
+use crate::offline::{Selection, score_selected};
+use crate::report::{ProgressBar, write_timeline};
+use crate::trajectory::{Evidence, Trajectory};
+use crate::verdict::{JudgeStatus, Outcome, Polarity, Verdict};
+
+/// Label runs for the golden set, first those where the layers disagree
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Files or folders of runs. Those already in the golden set are left out
+    #[arg(long, short, value_name = "PATH", required = true, num_args = 1..)]
+    traces: Vec<PathBuf>,
+    #[command(flatten)]
+    golden: GoldenArg,
+    /// How many runs to show
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 20)]
+    limit: usize,
+    /// Pick runs by rules and feedback alone. Otherwise a configured judge scores every run first
+    #[arg(long)]
+    no_judge: bool,
+}
 
-pub(super) fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+const EXAMPLES: &str = "\
+Examples:
+  jev review --traces traces/ --golden golden.jsonl
+  jev review --traces failures.jsonl --limit 50 --no-judge
+
+Each label is saved at once, with the run redacted. Stop at any time, and the next review goes on from there.";
+
+const KEYS: &str =
+    "[s]uccess, [d]egraded, [f]ailed or a score 0-100, then a note if you like; [n]ext; [q]uit";
+
+/// Layers that are closer than this agree, and such runs are sampled evenly.
+const LEAST_DISAGREEMENT: f64 = 25.0;
+
+enum Answer {
+    Label(Reference, Option<String>),
+    Next,
+    Quit,
+}
+
+pub(super) fn without_judge(config: &Config) -> Config {
+    let mut config = config.clone();
+    Arc::make_mut(&mut config.settings).judge = JudgeConfig::default();
+    config
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
+    ensure!(
+        !args.traces.iter().any(|path| path.as_os_str() == "-"),
+        "jev review reads your labels from standard input, so --traces must name files"
+    );
+    let config = args.config.load()?;
+    let path = args.golden.path(&config)?;
+    let labelled = if path.exists() { golden::read(&path, |run| run.trace_id)? } else { Vec::new() };
+    let labelled: HashSet<String> = labelled.into_iter().map(|(trace_id, _)| trace_id).collect();
+    let config = if args.no_judge { without_judge(&config) } else { config };
+
+    let (bar, mut picked) = (ProgressBar::new(), BTreeMap::new());
+    let wanted = |run: &Trajectory| run.evidence != Evidence::None && !labelled.contains(&run.trace_id);
+    let selection = Selection { paths: &args.traces, wanted: &wanted, progress: &|done| bar.show(done) };
+    let summary = score_selected(&config, &selection, &mut |run, verdict| {
+        picked.insert((disagreement(&verdict), xxh3_64(run.trace_id.as_bytes())), (run, verdict));
+        if picked.len() > args.limit {
+            picked.pop_first();
+        }
+        Ok(())
+    })?;
+    bar.clear();
+    let exit = conclude(&summary)?;
+    if picked.is_empty() {
+        eprintln!("Nothing to review: every run with content is in {} already.", path.display());
+        return Ok(exit);
+    }
+    let saved = review(&config, &path, picked.into_values().rev().collect())?;
+    eprintln!("\nLabels saved: {saved}. Runs in {}: {}.", path.display(), labelled.len() + saved);
+    Ok(exit)
+}
+
+/// The scores of the layers that have something to go by. A business score without feedback is only a default.
+fn layer_scores(verdict: &Verdict) -> Vec<(&'static str, f64)> {
+    let has_feedback = verdict.signals.iter().any(|signal| signal.polarity != Polarity::Neutral);
+    let layers = [
+        ("rules", verdict.rule_score),
+        ("judge", verdict.judge_score.filter(|_| verdict.judge_status == JudgeStatus::Scored)),
+        ("user", verdict.business_score.filter(|_| has_feedback)),
+    ];
+    layers.into_iter().filter_map(|(layer, score)| Some((layer, score?))).collect()
+}
+
+fn disagreement(verdict: &Verdict) -> u32 {
+    let scores = layer_scores(verdict).into_iter().map(|(_, score)| score);
+    let spread = scores.clone().fold(0.0, f64::max) - scores.fold(100.0, f64::min);
+    if spread >= LEAST_DISAGREEMENT { spread as u32 } else { 0 }
+}
+
+fn review(config: &Config, path: &Path, runs: Vec<(Trajectory, Verdict)>) -> anyhow::Result<usize> {
+    let redactor = Redactor::new(&config.settings.redaction)?;
+    let (mut out, mut saved) = (io::stdout().lock(), 0);
+    for (index, (run, verdict)) in runs.iter().enumerate() {
+        let mut why = String::new();
+        if disagreement(verdict) > 0 {
+            let scores = layer_scores(verdict).into_iter().map(|(layer, score)| format!("{layer} {score}"));
+            why = format!(". The layers disagree: {}", scores.collect::<Vec<_>>().join(", "));
+        }
+        writeln!(out, "\nRun {} of {}{why}", index + 1, runs.len())?;
+        write_timeline(&mut out, run, verdict, None)?;
+        out.flush()?;
+        match ask(&mut io::stdin().lock())? {
+            Answer::Label(reference, note) => {
+                golden::append(path, &redactor.trajectory(run), reference, note.as_deref())?;
+                saved += 1;
+            }
+            Answer::Next => {}
+            Answer::Quit => break,
+        }
+    }
+    Ok(saved)
+}
+
+fn ask(input: &mut dyn BufRead) -> io::Result<Answer> {
+    loop {
+        eprint!("{KEYS}\n> ");
+        let mut line = String::new();
+        if input.read_line(&mut line)? == 0 {
+            return Ok(Answer::Quit);
+        }
+        match parse(line.trim()) {
+            Some(answer) => return Ok(answer),
+            None => eprintln!("That is no label."),
+        }
+    }
+}
+
+fn parse(line: &str) -> Option<Answer> {
+    let (word, note) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let verdict = |outcome| Reference { score: None, verdict: Some(outcome) };
+    let reference = match word.to_lowercase().as_str() {
+        "n" | "next" | "skip" => return Some(Answer::Next),
+        "q" | "quit" => return Some(Answer::Quit),
+        "s" | "success" => verdict(Outcome::Success),
+        "d" | "degraded" => verdict(Outcome::Degraded),
+        "f" | "failed" => verdict(Outcome::Failed),
+        number => {
+            let score = number.parse().ok().filter(|score| (0.0..=100.0).contains(score))?;
+            Reference { score: Some(score), verdict: None }
+        }
+    };
+    Some(Answer::Label(reference, Some(note.trim().to_owned()).filter(|note| !note.is_empty())))
 }

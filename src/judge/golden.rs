@@ -25,66 +25,61 @@ pub(crate) struct Reference {
     pub(crate) verdict: Option<Outcome>,
 }
 
-pub(crate) struct GoldenSet;
-
-impl GoldenSet {
-    /// What `keep` makes of each run, in the file's order. A later line for the same run replaces an earlier one.
-    pub(crate) fn read<T>(
-        path: &Path,
-        mut keep: impl FnMut(Trajectory) -> T,
-    ) -> anyhow::Result<Vec<(T, Reference)>> {
-        let file =
-            File::open(path).with_context(|| format!("cannot read the golden set {}", path.display()))?;
-        let mut text = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
-        let (mut entries, mut places) = (Vec::new(), HashMap::new());
-        for number in 1.. {
-            let place = || format!("{}, line {number}", path.display());
-            let mut line = String::new();
-            let length = (&mut text).take(LONGEST_LINE).read_line(&mut line).with_context(place)?;
-            ensure!((length as u64) < LONGEST_LINE, "{}: a line may have 64 MiB at most", place());
-            if length == 0 {
-                break;
-            } else if line.trim().is_empty() {
-                continue;
-            }
-            let (run, reference) = parse(&line, number).with_context(place)?;
-            let index = *places.entry(run.trace_id.clone()).or_insert(entries.len());
-            let entry = (keep(run), reference);
-            if index == entries.len() { entries.push(entry) } else { entries[index] = entry }
+/// What `keep` makes of each run, in the file's order. A later line for the same run replaces an earlier one.
+pub(crate) fn read<T>(
+    path: &Path,
+    mut keep: impl FnMut(Trajectory) -> T,
+) -> anyhow::Result<Vec<(T, Reference)>> {
+    let file = File::open(path).with_context(|| format!("cannot read the golden set {}", path.display()))?;
+    let mut text = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
+    let (mut entries, mut places) = (Vec::new(), HashMap::new());
+    for number in 1.. {
+        let place = || format!("{}, line {number}", path.display());
+        let mut line = String::new();
+        let length = (&mut text).take(LONGEST_LINE).read_line(&mut line).with_context(place)?;
+        ensure!((length as u64) < LONGEST_LINE, "{}: a line may have 64 MiB at most", place());
+        if length == 0 {
+            break;
+        } else if line.trim().is_empty() {
+            continue;
         }
-        Ok(entries)
+        let (run, reference) = parse(&line, number).with_context(place)?;
+        let index = *places.entry(run.trace_id.clone()).or_insert(entries.len());
+        let entry = (keep(run), reference);
+        if index == entries.len() { entries.push(entry) } else { entries[index] = entry }
     }
+    Ok(entries)
+}
 
-    /// Adds one line, and returns once it is on disk.
-    pub(crate) fn append(
-        path: &Path,
-        run: &Trajectory,
-        reference: Reference,
-        note: Option<&str>,
-    ) -> anyhow::Result<()> {
-        let entry = json!({
-            "golden_version": VERSION,
-            "reference_score": reference.score,
-            "reference_verdict": reference.verdict,
-            "note": note,
-            "run": run,
-        });
-        let write = || -> std::io::Result<()> {
-            let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
-            let mut last = [b'\n'];
-            if file.metadata()?.len() > 0 {
-                file.seek(SeekFrom::End(-1))?;
-                file.read_exact(&mut last)?;
-            }
-            if last == [0] {
-                return Err(std::io::Error::other("it is UTF-16: save it as UTF-8 first"));
-            }
-            let unfinished_line = if last == *b"\n" { "" } else { "\n" };
-            file.write_all(format!("{unfinished_line}{entry}\n").as_bytes())?;
-            file.sync_data()
-        };
-        write().with_context(|| format!("cannot add to the golden set {}", path.display()))
-    }
+/// Adds one line, and returns once it is on disk.
+pub(crate) fn append(
+    path: &Path,
+    run: &Trajectory,
+    reference: Reference,
+    note: Option<&str>,
+) -> anyhow::Result<()> {
+    let entry = json!({
+        "golden_version": VERSION,
+        "reference_score": reference.score,
+        "reference_verdict": reference.verdict,
+        "note": note,
+        "run": run,
+    });
+    let write = || -> std::io::Result<()> {
+        let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
+        let mut last = [b'\n'];
+        if file.metadata()?.len() > 0 {
+            file.seek(SeekFrom::End(-1))?;
+            file.read_exact(&mut last)?;
+        }
+        if last == [0] {
+            return Err(std::io::Error::other("it is UTF-16: save it as UTF-8 first"));
+        }
+        let unfinished_line = if last == *b"\n" { "" } else { "\n" };
+        file.write_all(format!("{unfinished_line}{entry}\n").as_bytes())?;
+        file.sync_data()
+    };
+    write().with_context(|| format!("cannot add to the golden set {}", path.display()))
 }
 
 fn parse(line: &str, number: usize) -> anyhow::Result<(Trajectory, Reference)> {

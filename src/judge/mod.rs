@@ -6,11 +6,12 @@ mod caller;
 mod client;
 mod config;
 mod dispatcher;
-mod golden;
+pub(crate) mod golden;
 mod health;
 mod hours;
 mod limits;
 mod markdown;
+mod pair;
 mod panel;
 mod prompt;
 mod provider;
@@ -19,6 +20,8 @@ mod request;
 mod rubric;
 #[cfg(test)]
 pub(crate) mod scripted;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod transcript;
 
@@ -29,8 +32,9 @@ pub(crate) use request::{Opinion, Request};
 pub(crate) use calibration::Tally;
 pub(crate) use caller::Caller;
 pub(crate) use dispatcher::{CallSummary, Dispatcher};
-pub(crate) use golden::{GoldenSet, Reference};
+pub(crate) use golden::Reference;
 pub(crate) use limits::{Hold, Ledger};
+pub(crate) use pair::{Preference, Winner, compare, confidence_interval};
 pub(crate) use panel::{Panel, progress_bar};
 use prompt::Prompt;
 

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{CalibrationResult, JudgeEvent};
 use crate::config::Settings;
-use crate::judge::{GoldenSet, Reference, Request, Tally};
+use crate::judge::{Reference, Request, Tally, golden};
 use crate::mining::Redactor;
 use crate::pipeline::{Millis, millis};
 use crate::score::ScoringConfig;
@@ -115,7 +115,7 @@ impl Schedule {
 fn load(settings: &Settings) -> anyhow::Result<Vec<(Request, Reference)>> {
     let Some(path) = &settings.judge.calibration.golden_set else { return Ok(Vec::new()) };
     let redactor = Redactor::new(&settings.redaction)?;
-    let runs = GoldenSet::read(path, |run| {
+    let runs = golden::read(path, |run| {
         let run = if settings.judge.redact { redactor.trajectory(&run) } else { run };
         Request::new(&settings.judge, &run, &Default::default())
     })?;
