@@ -1,7 +1,6 @@
 //! Tests that need other programs: a real broker, bubblewrap, the Collector, Prometheus and Chromium.
 //! `cargo test` leaves them out; `.ci/run` installs those programs and runs them.
 
-mod broker;
 mod collector;
 mod delivery;
 mod mining;

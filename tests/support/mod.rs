@@ -5,6 +5,7 @@
 pub mod judge;
 pub mod kafka;
 pub mod service;
+pub mod soak;
 pub mod traces;
 
 use std::path::{Path, PathBuf};

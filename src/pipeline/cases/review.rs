@@ -200,9 +200,7 @@ impl Review<'_> {
             self.case.sampled_revision = 0;
         }
         if sampled != (self.case.sampled_revision > 0) {
-            self.outbox
-                .events
-                .push(Event::FailureSample { agent: verdict.agent.clone(), withdrawn: sampled });
+            self.outbox.events.push(Event::FailureSample { agent: agent_of(verdict), withdrawn: sampled });
         }
     }
 
@@ -212,12 +210,14 @@ impl Review<'_> {
             let counted = &mut self.case.counted_signals;
             if counted.len() < MOST_COUNTED_SIGNALS && !counted.contains(&hash) {
                 counted.push(hash);
-                self.outbox
-                    .events
-                    .push(Event::Feedback { agent: verdict.agent.clone(), signal: signal.clone() });
+                self.outbox.events.push(Event::Feedback { agent: agent_of(verdict), signal: signal.clone() });
             }
         }
     }
+}
+
+fn agent_of(verdict: &Verdict) -> Option<String> {
+    verdict.agent.clone().or_else(|| verdict.service.clone())
 }
 
 fn hash_of(value: &impl Serialize) -> u64 {

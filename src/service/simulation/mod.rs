@@ -1,1 +1,13 @@
-//! x
+//! The guarantees, tested on the real stages and runner with virtual time and an unreliable in-memory log.
+
+mod faults;
+mod formats;
+mod scenarios;
+mod seeded;
+#[path = "../../../tests/support/traces.rs"]
+#[allow(dead_code, reason = "shared with the other test binaries")]
+mod traces;
+mod world;
+
+/// The scripted worker answers, so nothing is ever sent to this address.
+const JUDGE: &str = "judge: { base_url: 'http://127.0.0.1:9/v1', model: m, requests_per_minute: 6000 }";

@@ -1,1 +1,7 @@
-//! Tests of delivery.
+//! The service on a real broker.
+
+mod faults;
+mod limits;
+mod main_job;
+mod security;
+mod topics;

@@ -1,0 +1,116 @@
+//! Topics as an earlier release left them must still open. A fixture is every internal record of a service that
+//! stopped in mid-work; `JEV_WRITE_FIXTURE=name` adds one for a new format version.
+
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use prost::Message as _;
+use serde::{Deserialize, Serialize};
+
+use super::JUDGE;
+use super::traces::{self, Capture};
+use super::world::{MINUTE, SECOND, World};
+use crate::log::{Log, Membership, Message, Polled, StageLog};
+use crate::pipeline::stored::{FactRecord, VERSION};
+use crate::pipeline::{FirstStart, Millis, Topic};
+use crate::service::Stage;
+use crate::verdict::{JudgeStatus, Outcome};
+
+const TOPICS: [Topic; 6] = [
+    Topic::Facts,
+    Topic::CasesChangelog,
+    Topic::JudgeRequests,
+    Topic::JudgeChangelog,
+    Topic::Turns,
+    Topic::ConversationsChangelog,
+];
+
+#[derive(Serialize, Deserialize)]
+struct Fixture {
+    stopped_at: Millis,
+    /// Topic, partition, and the key and value in base64.
+    records: Vec<(String, i32, Option<String>, Option<String>)>,
+}
+
+fn folder() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/data/topics")
+}
+
+/// A run that is judged, one that awaits the judge, and one that is still open.
+fn runs() -> [Capture; 3] {
+    ["happy", "healed", "fabricated"].map(|scenario| Capture::load("pydantic-ai", scenario))
+}
+
+fn stop_in_mid_work() -> Fixture {
+    let (mut world, [judged, awaiting, open]) = (World::of(JUDGE), runs());
+    world.send(0, &judged.bytes());
+    world.send(0, &traces::feedback(&judged.trace_id, "accept"));
+    world.pass(20 * SECOND);
+    world.kill(Stage::Judge);
+    world.send(0, &awaiting.bytes());
+    world.pass(10 * SECOND);
+    world.send(0, &open.bytes());
+    world.pass(SECOND);
+    let text = |bytes: Option<bytes::Bytes>| bytes.map(|bytes| BASE64_STANDARD.encode(bytes));
+    let records = TOPICS.map(|topic| world.topic(topic)).into_iter().flat_map(|topic| {
+        let records = world.log.log.records(&topic).into_iter();
+        records.map(move |record| (topic.clone(), record.partition, text(record.key), text(record.value)))
+    });
+    Fixture { stopped_at: world.now, records: records.collect() }
+}
+
+fn resume(fixture: Fixture) -> World {
+    let mut world = World::of(JUDGE);
+    world.now = fixture.stopped_at;
+    let bytes = |text: Option<String>| text.map(|text| BASE64_STANDARD.decode(text).unwrap().into());
+    let messages = fixture.records.into_iter().map(|(topic, partition, key, value)| Message {
+        topic: topic.into(),
+        partition: Some(partition),
+        key: bytes(key),
+        value: bytes(value),
+    });
+    world.log.append(messages.collect()).unwrap();
+    // The cases stage had read every fact.
+    let (group, topics) = ("jev.cases".to_owned(), vec![world.topic(Topic::Facts)]);
+    let membership =
+        Membership { group, topics, start: FirstStart::Latest, transactional_id: None, batch_bytes: 1 };
+    let polled = world.log.join(&membership).unwrap().poll(std::time::Duration::ZERO);
+    assert!(matches!(polled, Ok(Polled::Assigned(_))));
+    world
+}
+
+#[test]
+fn work_that_any_release_left_unfinished_is_finished() {
+    if let Ok(name) = std::env::var("JEV_WRITE_FIXTURE") {
+        std::fs::create_dir_all(folder()).unwrap();
+        std::fs::write(
+            folder().join(name),
+            serde_json::to_string(&stop_in_mid_work()).unwrap().replace("],[", "],\n["),
+        )
+        .unwrap();
+    }
+    assert!(folder().join(format!("v{VERSION}.json")).exists(), "this version has no fixture");
+    for file in std::fs::read_dir(folder()).unwrap() {
+        let mut world =
+            resume(serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap());
+        let [judged, awaiting, open] = runs();
+        world.send(0, &traces::feedback(&judged.trace_id, "reject"));
+        world.pass(MINUTE);
+
+        let revised = world.verdicts(&judged.trace_id).pop().unwrap();
+        assert!(revised.revision > 2);
+        assert_eq!((revised.judge_status, revised.signals.len()), (JudgeStatus::Scored, 2));
+        assert_eq!(world.verdicts(&awaiting.trace_id).pop().unwrap().judge_status, JudgeStatus::Scored);
+        let closed = world.verdicts(&open.trace_id).pop().unwrap();
+        assert_eq!((closed.verdict, closed.revision), (Outcome::Failed, 1));
+    }
+}
+
+#[test]
+#[should_panic(expected = "upgrade this replica")]
+fn a_fact_from_a_later_release_stops_the_stage_and_is_not_skipped() {
+    let mut world = World::of("");
+    let fact = FactRecord { version: VERSION + 1, ..FactRecord::default() }.encode_to_vec();
+    world.log.append(vec![Message::new(&world.topic(Topic::Facts), Some("id"), fact)]).unwrap();
+    world.pass(SECOND);
+}

@@ -1,0 +1,274 @@
+//! Random traffic through random faults must end as `jev evaluate` would. `JEV_SEED=n` runs one seed again, and
+//! `JEV_SEEDS=n` runs more of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+use opentelemetry_proto::tonic::trace::v1::Span;
+use rayon::prelude::*;
+
+use super::JUDGE;
+use super::traces::{self, Capture, attribute};
+use super::world::{MINUTE, Replica, SECOND, World, empty_disk, evaluator};
+use crate::evaluator::{JudgePlan, LiveEvaluator};
+use crate::judge::scripted;
+use crate::mining::Failure;
+use crate::pipeline::cases::Room;
+use crate::pipeline::{Event, Millis, Topic};
+use crate::records::{DeadLetter, Published};
+use crate::score::Judged;
+use crate::service::Stage;
+use crate::trajectory::Trajectory;
+use crate::verdict::{ClosedBy, Verdict};
+
+const SETTINGS: &str = "topics: { partitions: 2 }\nassembly: { grace: 5s, idle_timeout: 30s, max_age: 2m }\n";
+const GRACE: Millis = 5 * SECOND;
+const TRAFFIC_LASTS: Millis = 40 * SECOND;
+
+#[test]
+fn the_last_verdicts_are_those_of_jev_evaluate_whatever_goes_wrong() {
+    let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let seeds = number("JEV_SEED").map_or(0..number("JEV_SEEDS").unwrap_or(200), |seed| seed..seed + 1);
+    let captures = Capture::all_of(&["openai-loop-genai", "pydantic-ai", "vercel-ai"]);
+    let evaluators = [evaluator(SETTINGS), evaluator(&format!("{SETTINGS}{JUDGE}"))];
+    let failed: Vec<u64> = seeds
+        .into_par_iter()
+        .filter(|seed| {
+            let evaluator = evaluators[(seed % 2) as usize].clone();
+            catch_unwind(AssertUnwindSafe(|| simulate(*seed, &captures, evaluator))).is_err()
+        })
+        .take_any(3)
+        .collect();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}. Run one again with JEV_SEED");
+}
+
+#[derive(Default)]
+struct Traffic {
+    /// When each record is written, from the start, and whether it is OTLP.
+    records: Vec<(Millis, Vec<u8>, bool)>,
+    /// Runs whose spans are all written within the grace period, and so must be whole in every verdict.
+    punctual: BTreeSet<String>,
+}
+
+impl Traffic {
+    fn new(random: &mut Rng, captures: &[Capture]) -> Self {
+        let mut traffic = Self::default();
+        for number in 0..random.u64(2..5) {
+            let run = captures[random.usize(..captures.len())].renumbered(number);
+            traffic.add_run(random, run);
+        }
+        if random.bool() {
+            traffic.add_conversation(random);
+        }
+        let web_request = traces::spans_record(vec![traces::lone_span(90, vec![attribute("url.path", "/")])]);
+        traffic.add(random, 0..TRAFFIC_LASTS, web_request);
+        traffic.add(random, 0..TRAFFIC_LASTS, traces::feedback(&traces::trace_id(91), "reject"));
+        traffic.records.push((random.i64(0..TRAFFIC_LASTS), b"\xff not OTLP".to_vec(), false));
+        traffic.records.sort_by_key(|(time, ..)| std::cmp::Reverse(*time));
+        traffic
+    }
+
+    fn add_run(&mut self, random: &mut Rng, mut run: Capture) {
+        let start = random.i64(0..TRAFFIC_LASTS / 2);
+        let spread = if random.u8(..4) == 0 { TRAFFIC_LASTS / 2 } else { GRACE - SECOND };
+        if random.u8(..5) == 0 {
+            run = run.without_root();
+        } else if spread < GRACE {
+            self.punctual.insert(run.trace_id.clone());
+        }
+        let records = if random.u8(..4) == 0 { vec![run.bytes()] } else { run.span_records() };
+        records.into_iter().for_each(|record| self.add(random, start..start + spread, record));
+        for action in ["reject", "accept"] {
+            if random.u8(..3) == 0 {
+                self.add(random, 0..TRAFFIC_LASTS, traces::feedback(&run.trace_id, action));
+            }
+        }
+    }
+
+    /// Two turns, of which the second objects to the first.
+    fn add_conversation(&mut self, random: &mut Rng) {
+        for (turn, question) in [(0, "Where is my parcel?"), (1, "that's wrong")] {
+            let message = |role, text| {
+                format!(r#"[{{"role":"{role}","parts":[{{"type":"text","content":"{text}"}}]}}]"#)
+            };
+            let attributes = vec![
+                attribute("gen_ai.operation.name", "chat"),
+                attribute("gen_ai.conversation.id", "talk"),
+                attribute("gen_ai.input.messages", &message("user", question)),
+                attribute("gen_ai.output.messages", &message("assistant", "It is on its way to you.")),
+            ];
+            let span = traces::lone_span(80 + turn, attributes);
+            let (start, end) = (span.start_time_unix_nano, span.end_time_unix_nano);
+            let later = turn * 10_000_000_000;
+            let span = Span { start_time_unix_nano: start + later, end_time_unix_nano: end + later, ..span };
+            self.add(random, 0..TRAFFIC_LASTS, traces::spans_record(vec![span]));
+        }
+    }
+
+    fn add(&mut self, random: &mut Rng, during: std::ops::Range<Millis>, record: Vec<u8>) {
+        if random.u8(..8) == 0 {
+            self.records.push((random.i64(during.start..TRAFFIC_LASTS), record.clone(), true));
+        }
+        self.records.push((random.i64(during), record, true));
+    }
+}
+
+fn simulate(seed: u64, captures: &[Capture], evaluator: LiveEvaluator) {
+    let mut random = Rng::with_seed(seed);
+    let mut traffic = Traffic::new(&mut random, captures);
+    let expected = evaluate_files(&evaluator, &traffic);
+    let mut world = World::new(evaluator, seed, None);
+    let skewed = random.u8(..3) == 0;
+    let mut chaos = Chaos { random, skewed, frozen: Vec::new(), spare_disk: empty_disk() };
+    chaos.begin(&mut world);
+
+    let start = world.now;
+    while world.now < start + TRAFFIC_LASTS + 20 * SECOND {
+        world.now += chaos.random.i64(100..2 * SECOND);
+        while let Some((_, record, _)) = traffic.records.pop_if(|(time, ..)| start + *time <= world.now) {
+            world.send(chaos.random.i32(0..3), &record);
+        }
+        chaos.strike(&mut world);
+        world.round(|| chaos.random.u8(..5) > 0);
+    }
+    chaos.end(&mut world);
+    world.pass(4 * MINUTE);
+    world.pass(MINUTE);
+
+    // A handover between clocks that differ can close a trace early; a revision then mends it.
+    check(&world, &expected, if skewed { BTreeSet::new() } else { traffic.punctual });
+}
+
+struct Chaos {
+    random: Rng,
+    skewed: bool,
+    frozen: Vec<Replica>,
+    spare_disk: crate::service::Tables,
+}
+
+impl Chaos {
+    fn begin(&mut self, world: &mut World) {
+        world.log.faults().rate = [0.0, 0.02, 0.1][self.random.usize(..3)];
+        world.log.faults().small_batches = self.random.bool();
+        if self.random.bool() {
+            let (cache_bytes, step_bytes) = (self.random.usize(..10_000), self.random.usize(1..20_000));
+            world.room = Some(Room { cache_bytes, step_bytes, cases: None });
+            world.restart(Stage::Cases);
+        }
+    }
+
+    fn strike(&mut self, world: &mut World) {
+        let stage = world.replicas[self.random.usize(..world.replicas.len())].stage;
+        match self.random.u8(..60) {
+            0 | 1 => drop(world.restart(stage)),
+            2 | 3 => {
+                // The new replica's disk is empty, or holds what it had some time ago.
+                std::mem::swap(&mut world.disk, &mut self.spare_disk);
+                if self.random.bool() {
+                    world.disk = empty_disk();
+                }
+                world.restart(stage);
+            }
+            4 => {
+                world.disk = empty_disk();
+                self.frozen.extend(world.restart(stage));
+            }
+            5..=8 => self.thaw(world),
+            9 | 10 => world.log.faults().lagging = Some(world.input(self.random.i32(0..3))),
+            11..=13 => world.log.faults().lagging = None,
+            14..=16 if self.skewed => {
+                let replica = self.random.usize(..world.replicas.len());
+                world.replicas[replica].skew = self.random.i64(-20 * SECOND..20 * SECOND);
+            }
+            _ => {}
+        }
+    }
+
+    /// A deposed replica wakes and takes a step, not knowing that it is deposed.
+    fn thaw(&mut self, world: &mut World) {
+        if let Some(mut replica) = self.frozen.pop() {
+            world.step(&mut replica);
+        }
+    }
+
+    fn end(&mut self, world: &mut World) {
+        world.log.faults().rate = 0.0;
+        world.log.faults().lagging = None;
+        world.pass(20 * SECOND);
+        while !self.frozen.is_empty() {
+            self.thaw(world);
+        }
+    }
+}
+
+/// What `jev evaluate` makes of the same records, as files.
+fn evaluate_files(evaluator: &LiveEvaluator, traffic: &Traffic) -> BTreeMap<String, (Trajectory, Verdict)> {
+    let folder = tempfile::tempdir().unwrap();
+    // Protobuf requests that follow one another are one request.
+    let otlp =
+        traffic.records.iter().filter(|(.., readable)| *readable).map(|(_, record, _)| record.as_slice());
+    let paths = [folder.path().join("spans.pb")];
+    std::fs::write(&paths[0], otlp.collect::<Vec<_>>().concat()).unwrap();
+
+    let (evaluator, mut scored) = (evaluator.current(), BTreeMap::new());
+    let mut keep = |run: Trajectory, verdict| {
+        scored.insert(run.trace_id.clone(), (run, verdict));
+        Ok(())
+    };
+    let config = &evaluator.config;
+    let summary = if config.settings.judge.enabled() {
+        crate::read_traces(config, &paths, &mut |run| {
+            let rules = evaluator.check(&run, &[]);
+            let judged = match evaluator.judge_plan(&run, &rules) {
+                JudgePlan::Skip(status) => Judged::Not(status),
+                JudgePlan::Ask(request) => {
+                    Judged::Answered(scripted::report(&config.settings.judge, &request))
+                }
+            };
+            let verdict = evaluator.verdict(&run, rules, judged);
+            keep(run, verdict)
+        })
+    } else {
+        crate::score_traces(config, &paths, &mut keep)
+    };
+    assert_eq!(summary.unwrap().problems, [""; 0]);
+    scored
+}
+
+fn check(world: &World, expected: &BTreeMap<String, (Trajectory, Verdict)>, punctual: BTreeSet<String>) {
+    let verdicts = world.published::<Verdict>(Topic::Verdicts);
+    let trajectories = world.published::<Trajectory>(Topic::Trajectories);
+    let failures = world.published::<Failure>(Topic::Failures);
+    assert_eq!(verdicts.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
+    let evaluator = world.evaluator.current();
+
+    for (trace_id, (run, verdict)) in expected {
+        let revisions: Vec<&Verdict> = verdicts[trace_id].iter().flatten().collect();
+        let numbers: Vec<_> = revisions.iter().map(|it| (it.generation, it.revision)).collect();
+        assert!(
+            numbers.iter().copied().eq((1..).map(|n| (numbers[0].0, n)).take(numbers.len())),
+            "{numbers:?}"
+        );
+
+        let last = revisions[revisions.len() - 1];
+        assert_eq!(
+            &Verdict { generation: 0, revision: 1, closed_by: ClosedBy::EndOfInput, ..last.clone() },
+            verdict
+        );
+        let stored = Trajectory::decode(&run.encode(&evaluator.config.settings.output)).unwrap();
+        assert_eq!(trajectories[trace_id].last().unwrap(), &Some(stored));
+
+        let sample = failures.get(trace_id).and_then(|records| records.last()?.as_ref());
+        assert_eq!(sample, evaluator.failure(run, last).as_ref());
+        if punctual.contains(trace_id) {
+            assert!(revisions.iter().all(|it| it.checks == verdict.checks), "{trace_id} was scored early");
+        }
+        let counted = |event: &&Event| matches!(event, Event::Verdict(it) if it.settled && it.run.trace_id == *trace_id);
+        assert!(world.events.iter().filter(counted).count() <= 1, "{trace_id} was counted twice");
+    }
+
+    let letters = world.published::<DeadLetter>(Topic::DeadLetters);
+    assert_eq!(letters.len(), 1);
+    assert!(letters.values().flatten().flatten().all(|letter| letter.payload == b"\xff not OTLP"));
+}

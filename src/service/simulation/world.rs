@@ -1,0 +1,191 @@
+//! The real stages and runner, stepped by hand on virtual time.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::faults::FaultyLog;
+use crate::config::Config;
+use crate::evaluator::{Evaluator, LiveEvaluator};
+use crate::log::memory::MemoryLog;
+use crate::log::{Log, LogError, Message};
+use crate::pipeline::cases::Room;
+use crate::pipeline::judge::ScriptedWorker;
+use crate::pipeline::{Event, Millis, Source, Topic};
+use crate::records::Published;
+use crate::service::stages::Stages;
+use crate::service::{Drive, Host, Stage, Tables};
+use crate::verdict::Verdict;
+
+pub const SECOND: Millis = 1000;
+pub const MINUTE: Millis = 60 * SECOND;
+pub const HOUR: Millis = 60 * MINUTE;
+/// Years from the times in the captured spans, as a producer's wrong clock would be.
+const START: Millis = 1_900_000_000_000;
+
+pub struct World {
+    pub log: FaultyLog,
+    pub evaluator: LiveEvaluator,
+    pub now: Millis,
+    pub events: Vec<Event>,
+    pub replicas: Vec<Replica>,
+    /// Replaces the cases stage's own, from its next start.
+    pub room: Option<Room>,
+    pub disk: Tables,
+}
+
+pub struct Replica {
+    pub stage: Stage,
+    runner: Box<dyn Drive>,
+    /// How far its clock is ahead.
+    pub skew: Millis,
+}
+
+struct VirtualHost<'a> {
+    now: Millis,
+    events: RefCell<&'a mut Vec<Event>>,
+}
+
+impl Host for VirtualHost<'_> {
+    fn now(&self) -> Millis {
+        self.now
+    }
+
+    fn report(&self, event: Event) {
+        match event {
+            Event::StageFailed { error, .. }
+                if !error.contains("injected") && !error.contains("taken over") =>
+            {
+                panic!("a stage failed: {error}")
+            }
+            Event::Lag { .. } | Event::Watermark { .. } | Event::Written { .. } | Event::Judge(_) => {}
+            event => self.events.borrow_mut().push(event),
+        }
+    }
+
+    fn keep_going(&self) -> bool {
+        true
+    }
+
+    fn patience(&self, _wanted: Duration) -> Duration {
+        Duration::ZERO
+    }
+}
+
+pub fn evaluator(yaml: &str) -> LiveEvaluator {
+    LiveEvaluator::new(Evaluator::new(&Config::from_yaml(yaml).unwrap()).unwrap())
+}
+
+pub fn empty_disk() -> Tables {
+    Tables::Memory(Arc::default())
+}
+
+impl World {
+    pub fn of(yaml: &str) -> Self {
+        Self::new(evaluator(&format!("topics: {{ partitions: 2 }}\n{yaml}")), 0, None)
+    }
+
+    /// Its input has three partitions.
+    pub fn new(evaluator: LiveEvaluator, seed: u64, capacity: Option<usize>) -> Self {
+        let settings = Arc::clone(&evaluator.current().config.settings);
+        let log = MemoryLog::new(&settings.topics, capacity, || START);
+        log.grow_input(&settings.topics.input, 3);
+        let log = FaultyLog::new(log, seed);
+        let mut world = Self {
+            log,
+            evaluator,
+            now: START,
+            events: Vec::new(),
+            replicas: Vec::new(),
+            room: None,
+            disk: empty_disk(),
+        };
+        let judge = settings.judge.enabled().then_some(Stage::Judge);
+        for stage in [Stage::Intake, Stage::Cases, Stage::Conversations].into_iter().chain(judge) {
+            world.restart(stage);
+        }
+        world
+    }
+
+    /// Starts the stage afresh on `disk`, and returns the replica that it replaces, which knows nothing of that.
+    pub fn restart(&mut self, stage: Stage) -> Option<Replica> {
+        let stages =
+            Stages::new(self.evaluator.clone(), Arc::new(self.log.clone()), self.disk.clone()).unwrap();
+        let runner = match stage {
+            Stage::Intake => stages.intake(),
+            Stage::Cases => stages.cases(self.room.unwrap_or(stages.cases_room())),
+            Stage::Judge => stages.judge(|| Ok(Box::new(ScriptedWorker::default()))),
+            Stage::Conversations => stages.conversations(),
+            Stage::Sandbox => unreachable!("the sandbox needs bubblewrap"),
+        };
+        let old = self.kill(stage);
+        self.replicas.push(Replica { stage, runner, skew: 0 });
+        old
+    }
+
+    pub fn kill(&mut self, stage: Stage) -> Option<Replica> {
+        let index = self.replicas.iter().position(|replica| replica.stage == stage)?;
+        Some(self.replicas.remove(index))
+    }
+
+    pub fn step(&mut self, replica: &mut Replica) {
+        replica
+            .runner
+            .step(&VirtualHost { now: self.now + replica.skew, events: RefCell::new(&mut self.events) });
+    }
+
+    /// Steps the replicas that `chosen` picks.
+    pub fn round(&mut self, mut chosen: impl FnMut() -> bool) {
+        let mut replicas = std::mem::take(&mut self.replicas);
+        replicas.iter_mut().filter(|_| chosen()).for_each(|replica| self.step(replica));
+        self.replicas = replicas;
+    }
+
+    /// Lets the time pass in twenty even rounds.
+    pub fn pass(&mut self, time: Millis) {
+        for _ in 0..20 {
+            self.now += time / 20;
+            self.round(|| true);
+        }
+    }
+
+    pub fn input(&self, partition: i32) -> Source {
+        Source { topic: self.evaluator.current().config.settings.topics.input.as_str().into(), partition }
+    }
+
+    pub fn try_send(&self, partition: i32, record: &[u8]) -> Result<(), LogError> {
+        let message = Message::new(&self.input(partition).topic, None, record.to_vec());
+        self.log.log.append(vec![Message { partition: Some(partition), ..message }])
+    }
+
+    pub fn send(&self, partition: i32, record: &[u8]) {
+        self.try_send(partition, record).unwrap();
+    }
+
+    pub fn topic(&self, topic: Topic) -> String {
+        self.evaluator.current().config.settings.topics.name(topic)
+    }
+
+    /// Each key's records in order. None is a tombstone.
+    pub fn published<T: Published>(&self, topic: Topic) -> BTreeMap<String, Vec<Option<T>>> {
+        let mut by_key = BTreeMap::<String, Vec<_>>::new();
+        for record in self.log.log.records(&self.topic(topic)) {
+            let key = String::from_utf8(record.key.unwrap().into()).unwrap();
+            by_key.entry(key).or_default().push(record.value.map(|value| T::decode(&value).unwrap()));
+        }
+        by_key
+    }
+
+    pub fn verdicts(&self, trace_id: &str) -> Vec<Verdict> {
+        self.published(Topic::Verdicts).remove(trace_id).into_iter().flatten().flatten().collect()
+    }
+
+    pub fn skipped(&self, wanted: &str) -> u64 {
+        let count = |event: &Event| match event {
+            Event::Skipped { reason, count, .. } if *reason == wanted => *count,
+            _ => 0,
+        };
+        self.events.iter().map(count).sum()
+    }
+}

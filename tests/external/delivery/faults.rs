@@ -1,0 +1,8 @@
+//! Several replicas, through each kind of fault.
+
+use crate::support::soak::{FAULTS, Findings, soak};
+
+#[test]
+fn no_run_is_lost_doubled_or_changed() {
+    assert_eq!(soak(1200, &FAULTS), Findings::default());
+}
