@@ -1,1 +1,34 @@
-fn main() {}
+//! The whole service on a real broker, which each benchmark starts for itself. Linux only.
+//!
+//! `cargo bench --bench service -- cpu | latency | memory | soak [runs]`
+
+mod load;
+mod memory;
+mod speed;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use support::soak::{FAULTS, Findings, soak};
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let runs = |usual: u64| arguments.get(1).map_or(usual, |text| text.parse().expect("a number of runs"));
+    match arguments.first().map_or("cpu", String::as_str) {
+        "cpu" => speed::against_the_collector(runs(30_000)),
+        "latency" => speed::latency_at_half_load(runs(30_000)),
+        "memory" => memory::measure(runs(1_000_000)),
+        "soak" => {
+            let faults: Vec<_> = FAULTS.into_iter().cycle().take(50).collect();
+            let findings = soak(runs(100_000), &faults);
+            let Findings { lost, doubled, different } = &findings;
+            println!("{} runs, {} faults:", runs(100_000), faults.len());
+            println!("{} lost, {} doubled, {} different", lost.len(), doubled.len(), different.len());
+            assert!(
+                findings == Findings::default(),
+                "for one, {:?}",
+                lost.iter().chain(doubled).chain(different).next()
+            );
+        }
+        other => panic!("{other} is none of cpu, latency, memory and soak"),
+    }
+}

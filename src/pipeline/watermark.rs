@@ -59,11 +59,13 @@ impl Watermarks {
 pub(crate) struct InputClock {
     inputs: Vec<InputTopic>,
     time: Option<Millis>,
+    /// The clock's latest advances, each with when it was read.
+    advances: VecDeque<(Millis, Millis)>,
 }
 
 impl InputClock {
     /// The newest watermark of a partition wins even if it is earlier: its reader's clock also stamps its facts.
-    pub(crate) fn observe(&mut self, watermark: Watermark) {
+    pub(crate) fn observe(&mut self, watermark: Watermark, now: Millis) {
         let mut known = std::mem::replace(&mut self.inputs, watermark.inputs);
         for input in &mut self.inputs {
             let Some(before) = known.iter_mut().find(|before| before.name == input.name) else { continue };
@@ -75,6 +77,19 @@ impl InputClock {
             (0..input.partition_count).map(|partition| input.times.get(&partition).copied())
         });
         self.time = times.min().flatten();
+        if let Some(time) = self.time.filter(|time| self.advances.back().is_none_or(|(last, _)| last < time))
+        {
+            if self.advances.len() == MOST_PROBES {
+                self.advances.pop_front();
+            }
+            self.advances.push_back((time, now));
+        }
+    }
+
+    /// When the watermark was read that first brought the clock to `time`.
+    pub(crate) fn reached_at(&self, time: Millis) -> Option<Millis> {
+        let first = self.advances.partition_point(|(clock, _)| *clock < time);
+        self.advances.get(first).map(|(_, read_at)| *read_at)
     }
 
     pub(crate) fn time(&self) -> Option<Millis> {
@@ -101,7 +116,7 @@ mod tests {
     fn the_clock_follows_the_slowest_partition() {
         let (mut watermarks, mut clock) = (Watermarks::default(), InputClock::default());
         let mut time_after = |probe: Probe, offsets: &[i64]| {
-            clock.observe(watermarks.advance(&probe, &at(offsets)).unwrap());
+            clock.observe(watermarks.advance(&probe, &at(offsets)).unwrap(), 0);
             clock.time()
         };
         assert_eq!(time_after(probe(100, &[5, 900]), &[5, 10]), None);

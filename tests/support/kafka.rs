@@ -41,6 +41,16 @@ impl Broker {
         self.run("restart", &[]);
     }
 
+    /// The size of the log segments of the topics whose names begin so.
+    pub fn stored_bytes(&self, prefix: &str) -> u64 {
+        let files = walkdir::WalkDir::new(self.folder.path().join("data")).into_iter().flatten();
+        let segments = files.filter(|file| {
+            let path = file.path().to_string_lossy();
+            path.ends_with(".log") && path.contains(&format!("/{prefix}"))
+        });
+        segments.map(|file| file.metadata().unwrap().len()).sum()
+    }
+
     pub fn secure_port(&self) -> u16 {
         std::fs::read_to_string(self.folder.path().join("secure-port")).unwrap().trim().parse().unwrap()
     }

@@ -26,11 +26,9 @@ impl Capture {
         let expected: serde_json::Value = serde_json::from_slice(&expected).unwrap();
         let trace_id = expected["scenarios"][scenario]["trace_id"].as_str().unwrap().to_owned();
         let bytes = std::fs::read(folder.join(format!("{scenario}.pb"))).unwrap();
-        let mut request = ExportTraceServiceRequest::decode(bytes.as_slice()).unwrap();
-        for scope in request.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans) {
-            scope.spans.retain(|span| hex::encode(&span.trace_id) == trace_id);
-        }
-        Self { setup: setup.to_owned(), scenario, trace_id, request }
+        let request = ExportTraceServiceRequest::decode(bytes.as_slice()).unwrap();
+        let id = hex::decode(&trace_id).unwrap();
+        Self { setup: setup.to_owned(), scenario, trace_id, request }.keeping(|span| span.trace_id == id)
     }
 
     /// Every scenario of these set-ups.
@@ -61,9 +59,17 @@ impl Capture {
         copy
     }
 
-    pub fn without_root(mut self) -> Self {
+    pub fn without_root(self) -> Self {
+        self.keeping(|span| !span.parent_span_id.is_empty())
+    }
+
+    pub fn root_alone(self) -> Self {
+        self.keeping(|span| span.parent_span_id.is_empty())
+    }
+
+    fn keeping(mut self, wanted: impl Fn(&Span) -> bool) -> Self {
         for scope in self.request.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans) {
-            scope.spans.retain(|span| !span.parent_span_id.is_empty());
+            scope.spans.retain(&wanted);
         }
         self
     }

@@ -55,7 +55,6 @@ pub(crate) struct CasesStage {
     partition: i32,
     room: Room,
     clock: InputClock,
-    clock_read_at: Millis,
     cache: FactCache,
     counts: CaseCounts,
     saved_counts: CaseCounts,
@@ -101,7 +100,6 @@ impl CasesStage {
             partition,
             room,
             clock: InputClock::default(),
-            clock_read_at: 0,
             cache: FactCache::new(room.cache_bytes),
             counts,
             saved_counts: counts,
@@ -227,14 +225,14 @@ impl CasesStage {
 
     fn score_batch(&mut self, step: &mut CasesStep) {
         let evaluator = self.evaluator.current();
-        let (clock, clock_read_at, now) =
-            (self.clock.time().unwrap_or(AT_ONCE), self.clock_read_at, step.now);
+        let (clock, now) = (self.clock.time().unwrap_or(AT_ONCE), step.now);
         let batch = std::mem::take(&mut self.batch).into_par_iter().with_min_len(CASES_PER_TASK);
         let reviewed: Vec<_> = batch
             .map(|mut pending| {
                 pending.read_facts();
                 let Pending { trace_id, mut case, dossier, .. } = pending;
                 let (was_open, whole) = (case.is_open(), dossier.facts == case.offset_gaps.len());
+                let clock_read_at = self.clock.reached_at(case.due(&self.settings.assembly)).unwrap_or(now);
                 let mut outbox = Outbox::default();
                 // A revision from part of the facts would replace a right verdict with a wrong one.
                 let scorable = whole || case.revision == 0;
@@ -303,8 +301,7 @@ impl Machine for CasesStage {
         check_version("a fact", fact.version)?;
         match (&fact.body, trace_id_of(&record)) {
             (Some(Body::Watermark(watermark)), _) => {
-                self.clock.observe(watermark.clone());
-                self.clock_read_at = step.now;
+                self.clock.observe(watermark.clone(), step.now);
                 step.outbox.releases.push(record.offset);
             }
             (Some(_), Some(trace_id)) => self.file(trace_id, record.offset, value, &fact, step)?,

@@ -28,7 +28,7 @@ pub(super) struct Review<'a> {
     pub(super) outbox: &'a mut Outbox<Infallible>,
     /// The time up to which all input has been seen.
     pub(super) clock: Millis,
-    /// When this replica learnt that.
+    /// When this replica learnt that the case was due.
     pub(super) clock_read_at: Millis,
     pub(super) now: Millis,
 }
