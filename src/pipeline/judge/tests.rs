@@ -1,1 +1,264 @@
+use std::io::Write;
 
+use serde_json::{Value, json};
+
+use super::*;
+use crate::judge::scripted;
+use crate::judge::tests::{config, request};
+use crate::pipeline::{Outbox, State};
+
+const START: Millis = 1_800_000_000_000;
+
+/// The runner's part, on virtual time. A call ends in the step after its start.
+struct Rig {
+    settings: Settings,
+    stage: JudgeStage,
+    state: State,
+    topic: Vec<Record>,
+    position: usize,
+    now: Millis,
+    under_way: Vec<Call>,
+    calls: Vec<Call>,
+    facts: Vec<(String, Fact)>,
+    events: Vec<JudgeEvent>,
+}
+
+impl Rig {
+    fn new(keys: Value) -> Self {
+        let settings = Settings { judge: config(keys), ..Settings::default() };
+        let stage = JudgeStage::new(&settings).unwrap();
+        let (topic, under_way, calls, facts, events) = Default::default();
+        Self {
+            settings,
+            stage,
+            state: State::in_memory(),
+            topic,
+            position: 0,
+            now: START,
+            under_way,
+            calls,
+            facts,
+            events,
+        }
+    }
+
+    fn append(&mut self, value: impl Into<bytes::Bytes>) {
+        let offset = self.topic.len() as i64;
+        self.topic.push(Record {
+            offset,
+            timestamp: self.now,
+            value: Some(value.into()),
+            ..Record::default()
+        });
+    }
+
+    fn ask(&mut self, runs: usize) {
+        for _ in 0..runs {
+            self.append(encode_request(&request(&format!("run-{}.", self.topic.len())), self.now));
+        }
+    }
+
+    fn change_owner(&mut self) {
+        self.position = self.stage.first_unfinished().map_or(self.position, |offset| offset as usize);
+        self.stage = JudgeStage::new(&self.settings).unwrap();
+        self.under_way.clear();
+    }
+
+    fn run(&mut self, seconds: Millis) {
+        self.run_with(seconds, |call| Some(call.scripted()));
+    }
+
+    /// A call stays under way while `judge` has no result for it.
+    fn run_with(&mut self, seconds: Millis, judge: impl Fn(&Call) -> Option<CallResult>) {
+        for _ in 0..seconds * 10 {
+            let mut outbox = Outbox::default();
+            let mut step = Step { now: self.now, lag: None, state: &mut self.state, outbox: &mut outbox };
+            self.under_way.retain(|call| {
+                let result = judge(call).filter(|_| call.not_before < step.now);
+                result.map(|result| self.stage.finish(result, &mut step).unwrap()).is_none()
+            });
+            while self.position < self.topic.len() && self.stage.wants_record() {
+                self.stage.handle(self.topic[self.position].clone(), &mut step).unwrap();
+                self.position += 1;
+            }
+            step.lag = Some((self.topic.len() - self.position) as i64);
+            self.stage.advance(&mut step).unwrap();
+            self.state.commit().unwrap();
+            self.calls.extend(outbox.jobs.clone());
+            self.under_way.extend(outbox.jobs);
+            self.facts.extend(outbox.facts);
+            let own = |event| if let Event::Judge(event) = event { Some(event) } else { None };
+            self.events.extend(outbox.events.into_iter().filter_map(own));
+            self.now += 100;
+        }
+    }
+
+    fn status(&self) -> Status {
+        let status =
+            |event: &JudgeEvent| if let JudgeEvent::Status(status) = event { Some(*status) } else { None };
+        self.events.iter().rev().find_map(status).unwrap()
+    }
+
+    fn count(&self, wanted: fn(&JudgeEvent) -> bool) -> usize {
+        self.events.iter().filter(|event| wanted(event)).count()
+    }
+}
+
+#[test]
+fn each_request_gets_its_opinion_past_an_unreadable_record() {
+    let mut rig = Rig::new(json!({}));
+    rig.append("not a request");
+    rig.ask(1);
+    rig.run(2);
+    let request = request("run-1.");
+    let opinion = Opinion {
+        content_hash: request.content_hash,
+        report: scripted::report(&rig.settings.judge, &request),
+    };
+    assert!(opinion.report.score.is_some());
+    assert_eq!(rig.facts, [("run-1.".to_owned(), Fact::Opinion(opinion))]);
+    assert_eq!(rig.stage.first_unfinished(), None);
+}
+
+#[test]
+fn a_run_that_cannot_be_judged_gets_an_opinion_too() {
+    let mut rig = Rig::new(json!({}));
+    rig.ask(1);
+    rig.run_with(10, |call| Some(call.replied("")));
+    let [(_, Fact::Opinion(Opinion { report, .. }))] = &rig.facts[..] else { panic!("{:?}", rig.facts) };
+    assert_eq!(
+        (report.score, report.error.as_deref()),
+        (None, Some("the judge's reply is unusable: it is empty"))
+    );
+    assert_eq!(report.input_tokens, Some(2700));
+}
+
+#[test]
+fn a_dead_judge_leaves_the_backlog_in_the_log_until_it_expires() {
+    let mut rig = Rig::new(json!({"max_wait": "5m"}));
+    rig.ask(500);
+    rig.run_with(200, |call| Some(call.server_error()));
+    assert!(rig.position < 60 && rig.facts.is_empty());
+    let status = rig.status();
+    assert!(status.paused && status.backlog == 500 && status.backlog_age_ms >= 199_000, "{status:?}");
+    rig.run_with(140, |call| Some(call.server_error()));
+    assert_eq!(rig.count(|event| matches!(event, JudgeEvent::Expired)), 500);
+    assert_eq!((rig.stage.first_unfinished(), rig.status().backlog), (None, 0));
+}
+
+#[test]
+fn a_new_owner_repeats_unfinished_calls_and_no_others() {
+    let mut rig = Rig::new(json!({"requests_per_minute": 600}));
+    rig.ask(20);
+    rig.run_with(5, |call| (!call.mentions("run-3.")).then(|| call.scripted()));
+    assert_eq!((rig.facts.len(), rig.stage.first_unfinished()), (19, Some(3)));
+    rig.change_owner();
+    rig.run(5);
+    assert_eq!((rig.calls.len(), rig.facts.len(), rig.facts[19].0.as_str()), (21, 20, "run-3."));
+}
+
+#[test]
+fn a_topic_that_was_made_anew_is_not_taken_for_finished() {
+    let mut rig = Rig::new(json!({}));
+    rig.ask(3);
+    rig.run(5);
+    rig.change_owner();
+    (rig.topic, rig.position) = (Vec::new(), 0);
+    rig.ask(2);
+    rig.run(5);
+    assert_eq!(rig.facts.len(), 5);
+}
+
+#[test]
+fn the_rate_and_the_budget_hold_however_often_the_owner_changes() {
+    let mut rig = Rig::new(json!({"requests_per_minute": 30, "daily_tokens": 20_000}));
+    rig.ask(100);
+    for seconds in (1..5).cycle().take(80) {
+        rig.run(seconds);
+        rig.change_owner();
+    }
+    assert!(rig.calls.windows(2).all(|pair| pair[1].not_before - pair[0].not_before >= 2000));
+    assert!((10..=19).contains(&rig.calls.len()), "{}", rig.calls.len());
+    assert!((18_000..=20_000).contains(&rig.status().spent_today));
+    assert!(rig.count(|event| matches!(event, JudgeEvent::BudgetSpent)) > 0);
+}
+
+#[test]
+fn a_backlog_that_cannot_drain_is_reported_within_minutes() {
+    for (keys, expected) in [
+        (json!({"requests_per_minute": 200}), None),
+        (json!({"requests_per_minute": 30}), Some("judge.requests_per_minute")),
+        (json!({"requests_per_minute": 100, "daily_tokens": 1_000_000}), Some("judge.daily_tokens")),
+    ] {
+        let mut rig = Rig::new(keys);
+        for _ in 0..120 {
+            rig.ask(2);
+            rig.run(1);
+        }
+        let limit = |event: &JudgeEvent| {
+            if let JudgeEvent::Overloaded { limit, .. } = event { Some(*limit) } else { None }
+        };
+        assert_eq!(rig.events.iter().filter_map(limit).collect::<Vec<_>>(), Vec::from_iter(expected));
+        assert_eq!(rig.status().overloaded, expected.is_some());
+    }
+}
+
+#[test]
+fn golden_runs_are_mixed_in_on_schedule_once_for_all_owners_and_yield_no_fact() {
+    let mut golden = tempfile::NamedTempFile::new().unwrap();
+    for number in 0..5 {
+        let run = json!({"trace_id": format!("g{number}"), "user_goal": "golden", "tool_calls": [], "final_output": "Done."});
+        writeln!(golden, "{}", json!({"reference_score": 90, "run": run})).unwrap();
+    }
+    let mut rig = Rig::new(json!({"calibration": {"golden_set": golden.path()}}));
+    let judge =
+        |call: &Call| Some(call.replied(r#"{"goal_attainment": 8, "faithfulness": 8, "economy": 8}"#));
+    let golden_calls = |rig: &Rig| rig.calls.iter().filter(|call| call.mentions("golden")).count();
+    rig.ask(40);
+    rig.run_with(15, judge);
+    assert!((2..=3).contains(&golden_calls(&rig)));
+    for _ in 0..2 {
+        rig.change_owner();
+        rig.run_with(60, judge);
+    }
+    assert_eq!((golden_calls(&rig), rig.facts.len()), (5, 40));
+    let results = rig.events.iter().filter_map(|event| match event {
+        JudgeEvent::Calibrated { result, just_now, .. } => Some((result.tally.bias(), *just_now)),
+        _ => None,
+    });
+    assert_eq!(results.collect::<Vec<_>>(), [(-10.0, true), (-10.0, false)]);
+
+    rig.now += 7 * 86_400_000;
+    rig.run_with(20, judge);
+    assert_eq!(golden_calls(&rig), 10);
+    rig.settings.judge.model = Some("another".to_owned());
+    rig.change_owner();
+    rig.run_with(20, judge);
+    assert_eq!((golden_calls(&rig), rig.facts.len()), (15, 40));
+}
+
+#[test]
+fn a_missing_golden_set_is_reported_and_stops_nothing() {
+    let mut rig = Rig::new(json!({"calibration": {"golden_set": "no-such-file.jsonl"}}));
+    rig.ask(1);
+    rig.run(2);
+    assert_eq!(
+        (rig.facts.len(), rig.count(|event| matches!(event, JudgeEvent::CalibrationFailed { .. }))),
+        (1, 1)
+    );
+}
+
+#[test]
+fn the_first_stored_formats_are_read_and_newer_ones_refused() {
+    let mut rig = Rig::new(json!({}));
+    let stored = include_str!("../../../tests/data/judge/v1/request.json");
+    rig.state.put(STATE_KEY, include_str!("../../../tests/data/judge/v1/state.json"), None);
+    rig.append(stored);
+    rig.append(stored);
+    rig.run(5);
+    // The state has the first record as finished, and 5,000 tokens as spent.
+    assert_eq!((rig.calls.len(), rig.status().spent_today), (1, 6000));
+    assert!(rig.calls[0].mentions("Where is order 17?"));
+    let newer = versioned::decode::<Asked<Request>>("a judge request", br#"{"version": 2, "body": {}}"#);
+    assert!(newer.is_err_and(|error| error.to_string().contains("upgrade")));
+}

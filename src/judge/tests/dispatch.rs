@@ -1,0 +1,219 @@
+//! The pace and the fault policy, on virtual time.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{config, request, run};
+use crate::judge::call::{Ending, Fault, FaultKind, Reply};
+use crate::judge::{Call, CallResult, Dispatcher, Hold, Request};
+
+/// Midnight, UTC.
+const START: i64 = 20_000 * DAY;
+const DAY: i64 = 86_400_000;
+const CALL_MS: i64 = 2000;
+
+struct Bench {
+    dispatcher: Dispatcher<Request>,
+    now: i64,
+    calls: Vec<Call>,
+    under_way: Vec<Call>,
+    most_at_once: usize,
+    /// When each question ended, and its error.
+    ended: BTreeMap<i64, (i64, Option<String>)>,
+}
+
+impl Bench {
+    fn new(keys: Value, runs: i64) -> Self {
+        let mut dispatcher = Dispatcher::new(&config(keys)).unwrap();
+        (0..runs).for_each(|id| dispatcher.add(id, request(&format!("run-{id}."))));
+        Self {
+            dispatcher,
+            now: START,
+            calls: Vec::new(),
+            under_way: Vec::new(),
+            most_at_once: 0,
+            ended: BTreeMap::new(),
+        }
+    }
+
+    /// Steps at uneven intervals, as the runner does.
+    fn run(&mut self, seconds: i64, mut judge: impl FnMut(&Call) -> CallResult) {
+        let (end, mut random) = (self.now + seconds * 1000, fastrand::Rng::with_seed(7));
+        while self.now < end {
+            for call in self.under_way.extract_if(.., |call| call.not_before + CALL_MS <= self.now) {
+                let finished = self.dispatcher.finish(judge(&call), self.now);
+                if let (Some(id), Some(answered)) = (finished.id, finished.answered) {
+                    self.ended.insert(id, (self.now - START, answered.answer.err()));
+                }
+            }
+            let granted = self.dispatcher.grant(self.now);
+            self.calls.extend(granted.clone());
+            self.under_way.extend(granted);
+            self.most_at_once = self.most_at_once.max(self.under_way.len());
+            self.now += random.i64(20..220);
+        }
+    }
+
+    fn busiest_minute(&self, weight: impl Fn(&Call) -> u64) -> u64 {
+        let weights: Vec<_> = self.calls.iter().map(|call| (call.not_before, weight(call))).collect();
+        let from = |first: usize| {
+            let minute = weights[first..].iter().take_while(|(at, _)| *at <= weights[first].0 + 60_000);
+            minute.map(|(_, weight)| weight).sum()
+        };
+        (0..weights.len()).map(from).max().unwrap()
+    }
+
+    fn errors(&self) -> Vec<i64> {
+        self.ended.iter().filter(|(_, (_, error))| error.is_some()).map(|(id, _)| *id).collect()
+    }
+}
+
+#[test]
+fn slow_calls_and_uneven_steps_still_reach_the_rate_and_never_pass_it() {
+    let mut bench = Bench::new(json!({"requests_per_minute": 600}), 1300);
+    bench.run(120, Call::scripted);
+    assert!(bench.calls.len() >= 1140, "{}", bench.calls.len());
+    assert!(bench.busiest_minute(|_| 1) <= 600);
+    assert!(bench.calls.windows(2).all(|pair| pair[1].not_before - pair[0].not_before >= 100));
+}
+
+#[test]
+fn idle_time_earns_no_burst() {
+    let mut bench = Bench::new(json!({}), 1);
+    bench.run(600, Call::scripted);
+    (1..9).for_each(|id| bench.dispatcher.add(id, request("late")));
+    assert_eq!(bench.dispatcher.grant(bench.now).len(), 1);
+}
+
+#[test]
+fn concurrency_is_bounded() {
+    let mut bench = Bench::new(json!({"requests_per_minute": 6000, "concurrency": 3}), 30);
+    bench.run(30, Call::scripted);
+    assert_eq!((bench.most_at_once, bench.ended.len()), (3, 30));
+}
+
+#[test]
+fn no_minute_holds_more_tokens_than_the_limit_whatever_the_sizes() {
+    let keys = json!({"requests_per_minute": 600, "tokens_per_minute": 30_000});
+    let mut bench = Bench::new(keys.clone(), 0);
+    for id in 0..100 {
+        let run = run("a", &[Ok(&"x".repeat(id * id * 977 % 25_000))], "Done.");
+        bench.dispatcher.add(id as i64, Request::new(&config(keys.clone()), &run, &Default::default()));
+    }
+    bench.run(600, Call::scripted);
+    let tokens = |call: &Call| call.prompt.tokens() + 1000;
+    assert!(bench.busiest_minute(tokens) <= 30_000);
+    assert!(bench.calls.iter().map(tokens).sum::<u64>() > 240_000);
+}
+
+#[test]
+fn work_over_budget_waits_for_the_next_local_day() {
+    let mut bench = Bench::new(json!({"daily_tokens": 10_000, "time_zone": "Asia/Shanghai"}), 12);
+    bench.run(60, Call::scripted);
+    // Each call takes 1,000 tokens, and needs room for a little over 2,000 before it starts.
+    assert_eq!((bench.ended.len(), bench.dispatcher.hold()), (8, Some(Hold::Budget)));
+    bench.now = START + DAY * 2 / 3 - 61_000;
+    bench.run(60, Call::scripted);
+    assert_eq!(bench.ended.len(), 8);
+    bench.run(60, Call::scripted);
+    assert_eq!((bench.ended.len(), bench.dispatcher.spent_today(bench.now)), (12, 4000));
+}
+
+#[test]
+fn calls_wait_for_the_window() {
+    let mut bench = Bench::new(json!({"windows": ["00:02-00:03"]}), 100);
+    bench.run(240, Call::scripted);
+    assert!(bench.calls.len() > 55);
+    assert!(bench.calls.iter().all(|call| (120_000..180_000).contains(&(call.not_before - START))));
+    assert_eq!(bench.dispatcher.hold(), Some(Hold::Window));
+}
+
+#[test]
+fn an_outage_of_any_kind_pauses_the_queue_and_spoils_no_score() {
+    use FaultKind::*;
+    for kind in [RateLimited, QuotaExhausted, Misconfigured, Unreachable, Overloaded, ServerError, Timeout] {
+        for runs in [1, 40] {
+            let mut bench = Bench::new(json!({"requests_per_minute": 600}), runs);
+            bench.run(1800, |call| call.failed(kind));
+            assert!(
+                bench.ended.is_empty() && bench.calls.len() < 100,
+                "{kind:?}: {} calls",
+                bench.calls.len()
+            );
+            assert!(bench.dispatcher.pause().is_some());
+            bench.run(1000, Call::scripted);
+            assert_eq!((bench.ended.len() as i64, bench.errors()), (runs, Vec::new()), "{kind:?}");
+        }
+    }
+}
+
+#[test]
+fn retry_after_is_obeyed_and_then_one_call_tries_alone() {
+    let mut bench = Bench::new(json!({"requests_per_minute": 600}), 100);
+    let throttled =
+        Fault { retry_after: Some(Duration::from_secs(20)), ..Fault::new(FaultKind::RateLimited, "") };
+    bench.run(10, |call| call.ended(Err(throttled.clone())));
+    let before = bench.calls.len();
+    bench.run(40, Call::scripted);
+    let (last, trial, next) = (&bench.calls[before - 1], &bench.calls[before], &bench.calls[before + 1]);
+    assert!(trial.not_before >= last.not_before + CALL_MS + 20_000);
+    assert!(next.not_before >= trial.not_before + CALL_MS);
+    assert_eq!((bench.ended.len(), bench.errors()), (100, Vec::new()));
+}
+
+#[test]
+fn a_run_that_breaks_the_server_gets_an_error_and_holds_up_nobody() {
+    let judge = |call: &Call| if call.mentions("run-0.") { call.server_error() } else { call.scripted() };
+    let mut bench = Bench::new(json!({}), 30);
+    bench.run(90, judge);
+    assert_eq!((bench.ended.len(), bench.errors()), (30, vec![0]));
+    assert!(bench.ended[&29].0 < 33_000, "{:?}", bench.ended[&29]);
+
+    let mut alone = Bench::new(json!({}), 1);
+    alone.run(60, judge);
+    assert_eq!(alone.errors(), [0]);
+    assert_eq!(alone.calls.iter().filter(|call| call.mentions("run-0.")).count(), 4);
+}
+
+#[test]
+fn a_queue_full_of_such_runs_is_no_outage() {
+    let mut bench = Bench::new(json!({"requests_per_minute": 600}), 60);
+    bench.run(240, |call| if call.mentions("run-") { call.server_error() } else { call.scripted() });
+    assert_eq!(bench.errors().len(), 60);
+}
+
+#[test]
+fn a_bad_reply_is_tried_again_with_the_reason_a_bounded_number_of_times() {
+    let mut bench = Bench::new(json!({}), 2);
+    bench.run(30, |call| {
+        let learnt = call.mentions("run-1.") && call.mentions("it holds no JSON object");
+        if learnt { call.scripted() } else { call.replied("Great run!") }
+    });
+    assert_eq!((bench.calls.len(), bench.errors()), (5, vec![0]));
+}
+
+#[test]
+fn a_refusal_is_final_and_a_cut_reply_names_the_setting() {
+    for (ending, calls, error) in
+        [(Ending::Refused, 1, "refused"), (Ending::Cut, 3, "judge.max_output_tokens")]
+    {
+        let mut bench = Bench::new(json!({}), 1);
+        bench
+            .run(30, |call| call.ended(Ok(Reply { text: "{".to_owned(), ending, usage: None, model: None })));
+        assert_eq!(bench.calls.len(), calls);
+        assert!(bench.ended[&0].1.as_ref().unwrap().contains(error));
+    }
+}
+
+#[test]
+fn a_prompt_too_long_for_the_model_is_halved_until_it_fits() {
+    let mut bench = Bench::new(json!({}), 0);
+    let long = run("a", &[Ok(&"x".repeat(50_000))], "Done.");
+    bench.dispatcher.add(0, Request::new(&config(json!({})), &long, &Default::default()));
+    bench.run(30, |call| {
+        if call.prompt.tokens() > 3000 { call.failed(FaultKind::PromptTooLong) } else { call.scripted() }
+    });
+    assert_eq!((bench.calls.len(), bench.ended.len(), bench.errors()), (3, 1, Vec::new()));
+}
