@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
+use super::traces::{attribute, lone_span, spans_record};
+
 /// One request, as it arrived.
 #[derive(Debug, Clone)]
 pub struct Asked {
@@ -132,6 +134,14 @@ impl Judge {
         format!("judge:\n  base_url: {}\n  model: scripted\n  requests_per_minute: 6000\n", self.base_url())
     }
 
+    /// The same section as JSON, with `keys` added.
+    pub fn settings(&self, keys: Value) -> Value {
+        let mut settings =
+            json!({"base_url": self.base_url(), "model": "scripted", "requests_per_minute": 6000});
+        settings.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+        settings
+    }
+
     pub fn requests(&self) -> Vec<Asked> {
         self.log.lock().unwrap().clone()
     }
@@ -168,4 +178,30 @@ fn serve(mut stream: &TcpStream, log: &Mutex<Vec<Asked>>, script: &Script) -> Op
     let body = body.to_string();
     let head = format!("HTTP/1.1 {status} Scripted\r\ncontent-type: application/json\r\n{headers}");
     stream.write_all(format!("{head}content-length: {}\r\n\r\n{body}", body.len()).as_bytes()).ok()
+}
+
+/// The most requests that arrived within any one `window`.
+pub fn busiest(requests: &[Asked], window: Duration) -> usize {
+    let mut times: Vec<Instant> = requests.iter().map(|asked| asked.at).collect();
+    times.sort();
+    let from = |first: usize| times[first..].partition_point(|at| *at <= times[first] + window);
+    (0..times.len()).map(from).max().unwrap_or(0)
+}
+
+/// A whole run in one span, `second` seconds into one conversation.
+pub fn turn(number: u64, second: u64, goal: &str) -> Vec<u8> {
+    let messages =
+        |role, text| json!([{"role": role, "parts": [{"type": "text", "content": text}]}]).to_string();
+    let mut span = lone_span(
+        number,
+        vec![
+            attribute("gen_ai.operation.name", "invoke_agent"),
+            attribute("gen_ai.conversation.id", "conversation-1"),
+            attribute("gen_ai.input.messages", &messages("user", goal)),
+            attribute("gen_ai.output.messages", &messages("assistant", "Here is what I found for you.")),
+        ],
+    );
+    span.start_time_unix_nano += second * 1_000_000_000;
+    span.end_time_unix_nano += second * 1_000_000_000;
+    spans_record(vec![span])
 }
