@@ -105,7 +105,7 @@ impl Summary {
                 "Little was checked in {}: without message or tool content, a success proves little.",
                 share(self.without_evidence)
             ));
-            caveats.extend(self.advice.iter().cloned());
+            caveats.extend(self.advice.iter().map(|note| format!("Why: {note}")));
         }
         if self.nothing_checked > 0 {
             caveats.push(format!("No check could be applied to {}.", share(self.nothing_checked)));

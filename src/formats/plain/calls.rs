@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use super::fields::{Fields, into_text};
+use crate::dialect::{parse_content, result_error};
 use crate::trajectory::{CallStatus, Step, StepKind, ToolCall, Trajectory};
 
 const NAME_KEYS: [&str; 4] = ["tool_name", "name", "tool", "action"];
@@ -21,11 +22,21 @@ pub(super) fn request(entry: &mut Fields) -> anyhow::Result<ToolCall> {
     })
 }
 
-/// Adds what `entry` says of the call's end. A stated status wins over what the result looks like.
+/// Adds the result in `entry`, and what it says of the call's end.
 pub(super) fn outcome(entry: &mut Fields, call: &mut ToolCall) -> anyhow::Result<()> {
     call.result = entry.value(&["result", "output", "observation"]).map(parsed);
+    let reported = call.result.as_ref().and_then(result_error);
+    ending(entry, call, reported)
+}
+
+/// A stated status wins over the failure that the result seems to report.
+pub(super) fn ending(
+    entry: &mut Fields,
+    call: &mut ToolCall,
+    reported: Option<String>,
+) -> anyhow::Result<()> {
     call.duration_ms = entry.number(&["duration_ms", "latency_ms"])?.or(call.duration_ms);
-    let error = error_text(entry).or_else(|| call.result.as_ref().and_then(error_in_result));
+    let error = error_text(entry).or(reported);
     let failed = match entry.name(&["status"])? {
         Some(status) => match status.trim().to_ascii_lowercase().as_str() {
             "success" | "succeeded" | "ok" | "completed" | "done" => false,
@@ -57,17 +68,11 @@ pub(super) fn next_step(run: &Trajectory) -> u32 {
     run.steps.last().map_or(0, |last| last.step.saturating_add(1))
 }
 
+/// Text that holds an object or a list becomes one. Other text stays text, though it may spell a number.
 fn parsed(value: Value) -> Value {
     match value {
-        Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        Value::String(text) if text.trim_start().starts_with(['{', '[']) => parse_content(&text),
         other => other,
-    }
-}
-
-fn error_in_result(result: &Value) -> Option<String> {
-    match result {
-        Value::String(text) if text.starts_with("Error") => Some(text.clone()),
-        _ => None,
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::calls::{self, Waiting};
 use super::fields::{Fields, into_text};
 use super::{Format, has_list_of, header};
+use crate::dialect::parse_result;
 use crate::trajectory::{Message, Role, Step, StepKind, Trajectory};
 
 pub(super) const FORMAT: Format =
@@ -102,19 +103,15 @@ impl Transcript {
     }
 
     fn result(&mut self, mut message: Fields) -> anyhow::Result<()> {
-        let result = match message.value(&["content"]) {
-            Some(Value::Array(parts)) if !parts.is_empty() && parts.iter().all(is_text_part) => {
-                content_text(Value::Array(parts)).into()
-            }
-            content => content.unwrap_or_else(|| "".into()),
-        };
+        let text = message.text(&["content"]).unwrap_or_default();
         match self.waiting.answered_by(&mut message, &self.run.tool_calls)? {
             Some(index) => {
-                message.map.insert("result".into(), result);
-                calls::outcome(&mut message, &mut self.run.tool_calls[index])?;
+                let (call, (result, reported)) = (&mut self.run.tool_calls[index], parse_result(&text));
+                call.result = Some(result);
+                calls::ending(&mut message, call, reported)?;
             }
             // Its call was trimmed from the transcript, but the answer may still rest on it.
-            None => self.run.history.push(Message { role: Role::Tool, text: into_text(result) }),
+            None => self.run.history.push(Message { role: Role::Tool, text }),
         }
         Ok(())
     }
@@ -125,10 +122,6 @@ fn take_parts(message: &mut Fields, kind: &str) -> Vec<Fields> {
     let Some(Value::Array(parts)) = message.map.get_mut("content") else { return Vec::new() };
     let taken = parts.extract_if(.., |part| part["type"] == kind);
     taken.filter_map(|mut part| part.as_object_mut().map(std::mem::take)).map(Fields::new).collect()
-}
-
-fn is_text_part(part: &Value) -> bool {
-    part["type"] == "text" && part["text"].is_string()
 }
 
 fn text_of(message: &mut Fields) -> String {

@@ -1,7 +1,8 @@
 //! The optional fields that every plain format may carry beside its steps.
 
 use super::fields::Fields;
-use crate::trajectory::{Feedback, FeedbackSource, ToolDefinition, Trajectory};
+use crate::dialect::tool_definitions;
+use crate::trajectory::{Feedback, FeedbackSource, Trajectory};
 
 pub(super) const ID_KEYS: [&str; 4] = ["trace_id", "id", "execution_id", "task_id"];
 
@@ -26,7 +27,10 @@ pub(super) fn read(document: &mut Fields) -> anyhow::Result<Trajectory> {
         complete: document.flag(&["complete"])?.unwrap_or(true),
         error: super::calls::error_text(document),
         system_prompt: document.text(&["system_prompt"]),
-        tool_definitions: tool_definitions(document)?,
+        tool_definitions: document
+            .value(&["tool_definitions", "tools", "functions"])
+            .map(tool_definitions)
+            .unwrap_or_default(),
         user_goal: document.text(&["user_goal", "goal"]),
         final_output: has_answer.then(|| document.text(&["final_output"]).unwrap_or_default()),
         llm_calls: document.count(&["llm_calls"])?.unwrap_or(0),
@@ -36,18 +40,4 @@ pub(super) fn read(document: &mut Fields) -> anyhow::Result<Trajectory> {
         feedback: rejected.then(rejection).into_iter().collect(),
         ..Trajectory::default()
     })
-}
-
-/// Entries that define no function, such as a bare name or a provider's built-in tool, are passed over.
-fn tool_definitions(document: &mut Fields) -> anyhow::Result<Vec<ToolDefinition>> {
-    let mut definitions = Vec::new();
-    for mut tool in document.list(&["tool_definitions", "tools", "functions"]).unwrap_or_default() {
-        tool.unwrap("function");
-        if let Some(name) = tool.name(&["name"])? {
-            let (description, parameters) =
-                (tool.text(&["description"]), tool.value(&["parameters", "input_schema"]));
-            definitions.push(ToolDefinition { name, description, parameters });
-        }
-    }
-    Ok(definitions)
 }
