@@ -1,6 +1,9 @@
 //! The deterministic layer: suites of validators and constraints. Evaluation does no I/O.
 
+mod amounts;
 mod builtin;
+mod condition;
+mod constraints;
 mod evidence;
 mod finding;
 mod json;

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 const LIMIT: usize = 160;
 
@@ -34,12 +34,20 @@ pub(super) fn value(value: &Value) -> String {
     quoted
 }
 
+pub(super) fn object(fields: &Map<String, Value>) -> String {
+    let mut quoted = String::new();
+    write_object(&mut quoted, fields);
+    quoted
+}
+
+fn write_object(quoted: &mut String, fields: &Map<String, Value>) {
+    write_members(quoted, ['{', '}'], fields.iter().map(|(key, value)| (Some(key.as_str()), value)));
+}
+
 fn write_value(quoted: &mut String, value: &Value) {
     match value {
         Value::Array(items) => write_members(quoted, ['[', ']'], items.iter().map(|item| (None, item))),
-        Value::Object(fields) => {
-            write_members(quoted, ['{', '}'], fields.iter().map(|(key, value)| (Some(key.as_str()), value)));
-        }
+        Value::Object(fields) => write_object(quoted, fields),
         Value::String(long) if long.len() > LIMIT => {
             let _ = write!(quoted, "{}", Value::from(text(long)));
         }

@@ -86,6 +86,11 @@ impl<'a> Run<'a> {
         calls.iter().filter(|call| tools.covers(&call.name))
     }
 
+    /// The agent of a step or call, which is the run's own unless it names another.
+    pub(super) fn agent_of<'s>(&'s self, named: &'s Option<String>) -> Option<&'s str> {
+        named.as_deref().or(self.agent.as_deref())
+    }
+
     /// The step that gave the answer, or else the last one.
     pub(super) fn answer_step(&self) -> Option<&'a Step> {
         let steps = &self.trajectory.steps;

@@ -26,16 +26,13 @@ pub(super) enum Aggregator {
 
 /// A check's name and what its failure costs.
 #[derive(Debug, Clone)]
-pub(super) struct Grade {
-    pub(super) name: String,
-    pub(super) description: Option<String>,
-    pub(super) severity: Severity,
+pub(in crate::rules) struct Grade { pub(in crate::rules) name: String, pub(in crate::rules) description: Option<String>, pub(in crate::rules) severity: Severity,
     weight: f64,
     deduction: f64,
 }
 
 impl Grade {
-    pub(super) fn new(
+    pub(in crate::rules) fn new(
         name: String,
         severity: Option<Severity>,
         weight: Option<Points>,
@@ -51,11 +48,11 @@ impl Grade {
         }
     }
 
-    pub(super) fn described(self, description: Option<&str>) -> Self {
+    pub(in crate::rules) fn described(self, description: Option<&str>) -> Self {
         Self { description: description.map(|text| text.trim().trim_end_matches('.').to_owned()), ..self }
     }
 
-    pub(super) fn check(&self, finding: Finding) -> Check {
+    pub(in crate::rules) fn check(&self, finding: Finding) -> Check {
         let mut check = finding.into_check(&self.name, self.severity);
         if let Some(description) = self.description.as_ref().filter(|_| check.status == CheckStatus::Fail) {
             check.message = format!("{description}: {}", check.message);

@@ -8,6 +8,8 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Suite;
 use super::aggregate::{Aggregator, Grade};
 use super::file::{Points, SuiteFile, Tuning};
+use super::reward::Reward;
+use crate::rules::constraints::Constraints;
 use crate::rules::rule::Rule;
 use crate::rules::yaml::{Mistake, Node, keys_of, unknown_name};
 use crate::rules::{builtin, custom, validators};
@@ -16,8 +18,8 @@ const BUILTIN: &str = "builtin";
 
 /// One suite file, read but not yet joined with those it includes.
 pub(crate) struct Source {
-    pub(super) node: Node,
-    pub(super) file: SuiteFile,
+    pub(in crate::rules) node: Node,
+    pub(in crate::rules) file: SuiteFile,
 }
 
 impl Source {
@@ -66,30 +68,44 @@ impl Suite {
                 "the suite checks nothing; add `include: [builtin]`, `validators` or `constraints`",
             ));
         }
-        let default_aggregator = if uses_builtin { Aggregator::Deductions } else { Aggregator::Weighted };
+        let rewards = sources.iter().filter_map(|source| source.node.get("reward")).cloned();
+        let reward_node = rewards.reduce(|earlier, later| later.over(&earlier));
+        let reward = reward_node.as_ref().map(read_reward).transpose()?;
+        let goal = reward_node.as_ref().filter(|_| reward.as_ref().is_some_and(|reward| reward.goal.is_some()));
+        let constraints = Constraints::compile(&sources, goal.map(|node| node.near("goal")), &mut names)?;
+        let aggregator = match sources.iter().rev().find_map(|source| source.file.aggregator) {
+            Some(chosen) => chosen,
+            None if reward.is_some() => Aggregator::Reward,
+            None if uses_builtin => Aggregator::Deductions,
+            None => Aggregator::Weighted,
+        };
         Ok(Self {
             name: own.file.name.clone().unwrap_or_else(|| default_name.to_owned()),
             version: own.file.version.clone(),
             hash: content_hash(&sources, uses_builtin)?,
             description: own.file.description.clone(),
             selector: own.file.selector.clone(),
-            aggregator: sources
-                .iter()
-                .rev()
-                .find_map(|source| source.file.aggregator)
-                .unwrap_or(default_aggregator),
+            aggregator,
+constraints,
+reward: reward.or_else(|| (aggregator == Aggregator::Reward).then(Reward::default)),
             tool_schemas: sources.iter().flat_map(|source| source.file.tool_schemas.clone()).collect(),
             validators,
         })
     }
 }
 
+fn read_reward(node: &Node) -> Result<Reward, Mistake> {
+    let reward: Reward = node.read()?;
+    reward.validate().map_err(|reason| node.mistake(reason))?;
+    Ok(reward)
+}
+
 /// The names in use, each with its place.
 #[derive(Default)]
-pub(super) struct CheckNames(BTreeMap<String, String>);
+pub(in crate::rules) struct CheckNames(BTreeMap<String, String>);
 
 impl CheckNames {
-    pub(super) fn claim(&mut self, name: &str, node: &Node) -> Result<String, Mistake> {
+    pub(in crate::rules) fn claim(&mut self, name: &str, node: &Node) -> Result<String, Mistake> {
         match self.0.insert(name.to_owned(), format!("the check at {}", node.place())) {
             Some(other) => Err(node.near("name").mistake(format!("`{name}` is already the name of {other}"))),
             None if name.trim().is_empty() => Err(node.near("name").mistake("the name is empty")),
@@ -98,7 +114,7 @@ impl CheckNames {
     }
 
     /// The given name, or else `<kind>_<index>`, counted on where an included file has that too.
-    pub(super) fn name(
+    pub(in crate::rules) fn name(
         &mut self,
         given: Option<&str>,
         kind: &str,

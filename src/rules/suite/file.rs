@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::aggregate::Aggregator;
+use super::reward::Reward;
+use crate::rules::constraints::{ConstraintEntry, StateSection};
 use crate::rules::names::Names;
 use crate::rules::schemas::CompiledSchema;
 use crate::rules::yaml::{Mistake, Node};
@@ -44,6 +46,16 @@ pub(crate) struct SuiteFile {
     pub(super) tool_schemas: BTreeMap<String, CompiledSchema>,
     /// Ready-made checks.
     pub(super) validators: Vec<ValidatorEntry>,
+    /// Conditions that must hold before or after calls, throughout a run or at its end.
+    pub(in crate::rules) constraints: Vec<ConstraintEntry>,
+    /// State that is derived from tool calls, beside any that the agent logs.
+    pub(in crate::rules) state: StateSection,
+    /// Data that conditions can name, such as limits and lookup tables.
+    tables: BTreeMap<String, Value>,
+    /// CEL expressions that conditions can name.
+    definitions: BTreeMap<String, String>,
+    /// Keeps an account of points for each run.
+    reward: Reward,
 }
 
 impl SuiteFile {
@@ -118,7 +130,7 @@ pub(super) struct Tuning {
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 #[schemars(inline, extend("minimum" = 0))]
-pub(super) struct Points(pub(super) f64);
+pub(in crate::rules) struct Points(pub(super) f64);
 
 impl TryFrom<f64> for Points {
     type Error = &'static str;

@@ -3,17 +3,26 @@
 mod aggregate;
 mod compile;
 mod file;
+mod reward;
 
 use std::cell::RefCell;
+use std::cmp::Reverse;
 use std::fmt;
 
 pub(crate) use compile::Source;
 pub(crate) use file::SuiteFile;
 
-use aggregate::{Aggregator, Grade};
+pub(super) use aggregate::Grade;
+pub(super) use compile::CheckNames;
+pub(super) use file::Points;
+
+use aggregate::Aggregator;
+use reward::Reward;
 use file::Selector;
 
 use super::RuleReport;
+use super::constraints::Constraints;
+use crate::verdict::Check;
 use super::rule::{Rule, Run};
 use super::schemas::CompiledSchema;
 use crate::sandbox::SandboxOutcome;
@@ -29,6 +38,8 @@ pub(crate) struct Suite {
     aggregator: Aggregator,
     tool_schemas: Vec<(String, CompiledSchema)>,
     validators: Vec<(Grade, Box<dyn Rule>)>,
+constraints: Constraints,
+reward: Option<Reward>,
 }
 
 impl fmt::Debug for Suite {
@@ -52,18 +63,39 @@ impl Suite {
 
     pub(super) fn check(&self, trajectory: &Trajectory, sandbox_outcomes: &[SandboxOutcome]) -> RuleReport {
         let run = self.run(trajectory, sandbox_outcomes, false);
-        let checks: Vec<_> =
-            self.validators.iter().map(|(grade, rule)| grade.check(rule.check(&run))).collect();
-        let score = self.aggregator.score(self.validators.iter().map(|(grade, _)| grade).zip(&checks));
+        let mut checks: Vec<_> = self.validators.iter().map(|(grade, rule)| grade.check(rule.check(&run))).collect();
+        let constraints = self.constraints.judge(&run);
+        let account = self.reward.as_ref().map(|reward| reward.account(trajectory, &checks, &constraints));
+        checks.extend(constraints.into_iter().map(|judged| judged.check));
+        let score = match &account {
+            Some(account) if self.aggregator == Aggregator::Reward => account.score,
+            _ => self.aggregator.score(self.grades().zip(&checks)),
+        };
+        if self.aggregator == Aggregator::Tiered {
+            checks.sort_by_key(|check| Reverse(check.severity));
+        }
         RuleReport {
             suite: self.name.clone(),
             suite_version: self.version.clone(),
             suite_hash: self.hash.clone(),
             score,
             checks,
+            reward: account.as_ref().map(|account| account.total),
+            reward_steps: account.map(|account| account.entries).unwrap_or_default(),
             sandbox_jobs: run.sandbox_jobs.into_inner(),
-            ..RuleReport::default()
         }
+    }
+
+    /// Judges the run's last call, which has not been made yet, by the checks that can tell beforehand.
+    pub(crate) fn check_proposal(&self, trajectory: &Trajectory) -> Vec<Check> {
+        let run = self.run(trajectory, &[], true);
+        let guarding = self.validators.iter().filter(|(_, rule)| rule.guards());
+        let constraints = self.constraints.judge(&run).into_iter().map(|judged| judged.check);
+        guarding.map(|(grade, rule)| grade.check(rule.check(&run))).chain(constraints).collect()
+    }
+
+    fn grades(&self) -> impl Iterator<Item = &Grade> {
+        self.validators.iter().map(|(grade, _)| grade).chain(self.constraints.grades())
     }
 
     fn run<'a>(

@@ -1,0 +1,62 @@
+//! Timestamps and durations. There is no clock, since a run must score the same on any day.
+
+use jiff::civil::DateTime;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Function, function};
+use crate::rules::condition::value::{Fault, Outcome, Val, broken};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("timestamp", 1..=1, |_, args| timestamp(&args[0])),
+    function("duration", 1..=1, |_, args| duration(&args[0])),
+    function("getFullYear", 1..=2, |_, args| Ok(Val::Int(civil(args)?.year().into()))),
+    // CEL counts months, and days in all but `getDate`, from 0.
+    function("getMonth", 1..=2, |_, args| Ok(Val::Int(i64::from(civil(args)?.month()) - 1))),
+    function("getDate", 1..=2, |_, args| Ok(Val::Int(civil(args)?.day().into()))),
+    function("getDayOfMonth", 1..=2, |_, args| Ok(Val::Int(i64::from(civil(args)?.day()) - 1))),
+    function("getDayOfYear", 1..=2, |_, args| Ok(Val::Int(i64::from(civil(args)?.day_of_year()) - 1))),
+    function("getDayOfWeek", 1..=2, |_, args| Ok(Val::Int(civil(args)?.weekday().to_sunday_zero_offset().into()))),
+    function("getHours", 1..=2, |_, args| part(args, SignedDuration::as_hours, DateTime::hour)),
+    function("getMinutes", 1..=2, |_, args| part(args, SignedDuration::as_mins, DateTime::minute)),
+    function("getSeconds", 1..=2, |_, args| part(args, SignedDuration::as_secs, DateTime::second)),
+];
+
+/// A date or time without an offset is in UTC.
+pub(super) fn timestamp<'a>(value: &Val<'a>) -> Outcome<'a> {
+    let time = match value {
+        Val::Time(time) => Some(*time),
+        Val::Int(_) | Val::Double(_) => Timestamp::from_second(value.number()? as i64).ok(),
+        _ => {
+            let text = value.text()?.trim();
+            text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse().ok()?).ok())
+        }
+    };
+    time.map_or_else(|| broken("expected a time such as 2026-03-02 or 2026-03-02T09:15:00Z"), |time| Ok(Val::Time(time)))
+}
+
+pub(super) fn duration<'a>(value: &Val<'a>) -> Outcome<'a> {
+    if let Val::Duration(_) = value {
+        return Ok(value.clone());
+    }
+    let text = value.text()?.trim();
+    let parsed = text.parse().ok().or_else(|| humantime::parse_duration(text).ok()?.try_into().ok());
+    parsed.map_or_else(|| broken("expected a duration such as 90s, 1h30m or 7d"), |duration| Ok(Val::Duration(duration)))
+}
+
+/// The time on the wall, in UTC or in the zone that the second argument names.
+fn civil(args: &[Val]) -> Result<DateTime, Fault> {
+    let Val::Time(time) = args[0] else { return args[0].mismatch("a timestamp") };
+    let zone = match args.get(1).map(Val::text).transpose()? {
+        None => Ok(TimeZone::UTC),
+        Some(name) => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name),
+    };
+    zone.map_or_else(|_| broken("expected a zone such as Europe/Oslo or +08:00"), |zone| Ok(zone.to_datetime(time)))
+}
+
+fn part<'a>(args: &[Val<'a>], of_duration: fn(&SignedDuration) -> i64, of_time: fn(DateTime) -> i8) -> Outcome<'a> {
+    match &args[0] {
+        Val::Duration(duration) => Ok(Val::Int(of_duration(duration))),
+        _ => Ok(Val::Int(of_time(civil(args)?).into())),
+    }
+}

@@ -1,0 +1,144 @@
+//! What a condition can see at one moment of a run.
+
+use std::collections::BTreeMap;
+
+use super::expr::Variable;
+use super::value::{Fault, List, Outcome, Val};
+use crate::rules::rule;
+use crate::trajectory::{Evidence, Role, Step, StepKind, ToolCall, Trajectory};
+
+pub(super) const CALL_FIELDS: &[&str] =
+    &["name", "args", "arguments", "result", "status", "error", "agent", "step", "duration_ms"];
+pub(super) const RUN_FIELDS: &[&str] = &["service", "agent", "agent_version", "user_id", "started_at"];
+
+/// A field holds a fault when the update that set it had no value.
+pub(in crate::rules) type State<'a> = BTreeMap<&'a str, Outcome<'a>>;
+
+pub(in crate::rules) struct Scope<'s, 'a> {
+    pub(in crate::rules) run: &'a Trajectory,
+    pub(in crate::rules) conversation: &'a Conversation<'a>,
+    pub(in crate::rules) heard: Heard,
+    /// None when the run logs no state and the suite derives none.
+    pub(in crate::rules) state: Option<&'s State<'a>>,
+    pub(in crate::rules) call: Option<&'a ToolCall>,
+    pub(in crate::rules) calls: &'a [ToolCall],
+}
+
+/// The messages of a whole run, those of earlier turns first.
+pub(in crate::rules) struct Conversation<'a> {
+    user: Vec<&'a str>,
+    assistant: Vec<&'a str>,
+    /// False when the trace holds no message, or lacks the text of one.
+    captured: bool,
+    /// The messages that came before the first step.
+    pub(in crate::rules) opening: Heard,
+}
+
+/// How many messages there have been so far.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::rules) struct Heard {
+    user: usize,
+    assistant: usize,
+}
+
+impl Heard {
+    pub(in crate::rules) fn add(&mut self, step: &Step) {
+        self.user += usize::from(said(step, StepKind::User).is_some());
+        self.assistant += usize::from(said(step, StepKind::Reasoning).is_some());
+    }
+}
+
+fn said(step: &Step, kind: StepKind) -> Option<&str> {
+    step.text.as_deref().filter(|text| step.kind == kind && (kind == StepKind::User || !text.trim().is_empty()))
+}
+
+impl<'a> Conversation<'a> {
+    pub(in crate::rules) fn of(run: &'a Trajectory) -> Self {
+        let earlier = |role: Role| run.history.iter().filter(move |message| message.role == role).map(|message| &*message.text);
+        let (mut user, mut assistant): (Vec<_>, Vec<_>) = (earlier(Role::User).collect(), earlier(Role::Assistant).collect());
+        let user_steps = || run.steps.iter().filter(|step| step.kind == StepKind::User);
+        if user_steps().next().is_none() {
+            user.extend(run.user_goal.as_deref());
+        }
+        let opening = Heard { user: user.len(), assistant: assistant.len() };
+        user.extend(run.steps.iter().filter_map(|step| said(step, StepKind::User)));
+        assistant.extend(run.steps.iter().filter_map(|step| said(step, StepKind::Reasoning)));
+        let captured = run.evidence != Evidence::None
+            && !(user.is_empty() && assistant.is_empty())
+            && user_steps().all(|step| step.text.is_some());
+        Self { user, assistant, captured, opening }
+    }
+}
+
+fn unknown<T>(reason: &str) -> Result<T, Fault> {
+    Err(Fault::Unknown(reason.to_owned()))
+}
+
+impl<'s, 'a> Scope<'s, 'a> {
+    pub(super) fn state(&self) -> Result<&'s State<'a>, Fault> {
+        self.state.map_or_else(|| unknown("the run logs no state, and the suite derives none"), Ok)
+    }
+
+    pub(super) fn variable(&self, variable: Variable) -> Outcome<'a> {
+        let user = || self.messages(&self.conversation.user[..self.heard.user]);
+        let assistant = || self.messages(&self.conversation.assistant[..self.heard.assistant]);
+        let last = |messages: &[&'a str]| Val::Str(messages.last().copied().unwrap_or_default());
+        match variable {
+            Variable::State => {
+                let entries = self.state()?.iter().map(|(&field, value)| Ok((field.into(), value.clone()?)));
+                entries.collect::<Result<_, _>>().map(Val::BuiltMap)
+            }
+            Variable::Call => self.call.map(Val::Call).ok_or_else(|| Fault::Broken("there is no call here".into())),
+            Variable::Calls => Ok(Val::List(List::Calls(self.calls))),
+            Variable::UserMessages => Ok(Val::List(List::Texts(user()?))),
+            Variable::LastUserMessage => user().map(last),
+            Variable::AssistantMessages => Ok(Val::List(List::Texts(assistant()?))),
+            Variable::LastAssistantMessage => assistant().map(last),
+            Variable::Goal => {
+                self.run.user_goal.as_deref().map_or_else(|| unknown("the trace does not hold the goal"), |goal| Ok(Val::Str(goal)))
+            }
+            Variable::Output => match &self.run.final_output {
+                _ if !self.run.complete => unknown("the run has not ended, so it has no answer yet"),
+                Some(answer) => Ok(Val::Str(answer)),
+                None => unknown("the trace does not hold the answer"),
+            },
+            Variable::Run => Ok(Val::BuiltMap(RUN_FIELDS.iter().map(|&field| (field.into(), self.run_field(field).unwrap_or(Val::Null))).collect())),
+        }
+    }
+
+    fn messages(&self, messages: &'a [&'a str]) -> Result<&'a [&'a str], Fault> {
+        if self.conversation.captured { Ok(messages) } else { unknown("the trace does not hold the messages") }
+    }
+
+    pub(super) fn run_field(&self, field: &str) -> Outcome<'a> {
+        let run = self.run;
+        Ok(match field {
+            "service" => text_or_null(&run.service),
+            "agent" => text_or_null(&run.agent),
+            "agent_version" => text_or_null(&run.agent_version),
+            "user_id" => text_or_null(&run.user_id),
+            "started_at" => return run.started_at.map_or_else(|| unknown("the trace has no times"), |time| Ok(Val::Time(time))),
+            _ => return Err(Fault::Broken("`run` has no such field".into())),
+        })
+    }
+
+    pub(super) fn call_field(&self, call: &'a ToolCall, field: &str) -> Result<Option<Val<'a>>, Fault> {
+        let lacks = |what: &str| Fault::Unknown(format!("the trace lacks the {what} of {} at step {}", call.name, call.step));
+        Ok(Some(match field {
+            "name" => Val::Str(&call.name),
+            "args" | "arguments" => rule::arguments(call).ok_or_else(|| lacks("arguments"))?.into(),
+            "result" if call.failed() && call.result.is_none() && self.run.evidence != Evidence::None => Val::Null,
+            "result" => rule::result(call).ok_or_else(|| lacks("result"))?.into(),
+            "status" => Val::Str(call.status.as_str()),
+            "error" => Val::Str(call.error.as_deref().unwrap_or_default()),
+            "agent" => text_or_null(if call.agent.is_some() { &call.agent } else { &self.run.agent }),
+            "step" => Val::Int(call.step.into()),
+            "duration_ms" => Val::Double(call.duration_ms.ok_or_else(|| lacks("duration"))?),
+            _ => return Ok(None),
+        }))
+    }
+}
+
+fn text_or_null(text: &Option<String>) -> Val<'_> {
+    text.as_deref().map_or(Val::Null, Val::Str)
+}

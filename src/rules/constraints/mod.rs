@@ -1,0 +1,158 @@
+//! Constraints: conditions on a run's state and calls, at given moments.
+
+mod file;
+mod tally;
+mod walk;
+
+use serde_json::{Map, Value};
+
+pub(super) use file::{ConstraintEntry, StateSection};
+pub(super) use tally::Judged;
+
+use file::Moment;
+
+use super::condition::{Condition, Conversation, Reads, Vocabulary};
+use super::names::Names;
+use super::rule::Run;
+use super::suite::{CheckNames, Grade, Source};
+use super::validators::Counted;
+use super::yaml::{Mistake, Node};
+
+/// A suite's constraints, with the state that it derives for them.
+#[derive(Default)]
+pub(super) struct Constraints {
+    list: Vec<Constraint>,
+    initial: Map<String, Value>,
+    updates: Vec<Update>,
+}
+
+struct Constraint {
+    grade: Grade,
+    moment: Moment,
+    action: Names,
+    agent: Names,
+    calls: Counted,
+    when: Option<Condition>,
+    condition: Condition,
+    conflict_group: Option<String>,
+    priority: i64,
+}
+
+struct Update {
+    after: Names,
+    agent: Names,
+    when: Option<Condition>,
+    set: Vec<(String, Condition)>,
+}
+
+impl Constraint {
+    fn reads(&self) -> Reads {
+        self.when.as_ref().map_or(self.condition.reads, |when| when.reads | self.condition.reads)
+    }
+
+    /// Whether it is evaluated at calls alone.
+    fn is_about_calls(&self) -> bool {
+        matches!(self.moment, Moment::Pre | Moment::Post) || self.action.is_given() || self.reads().call
+    }
+
+    /// Whether it can judge a call that has not been made.
+    fn guards(&self) -> bool {
+        matches!(self.moment, Moment::Pre | Moment::Global) && !self.reads().output
+    }
+}
+
+impl Constraints {
+    /// The reward's goal, if there is one, becomes the last constraint.
+    pub(super) fn compile(sources: &[&Source], goal: Option<&Node>, names: &mut CheckNames) -> Result<Self, Mistake> {
+        let mut vocabulary = vocabulary(sources)?;
+        let mut constraints = Self::default();
+        for Source { node, file } in sources {
+            constraints.initial.extend(file.state.initial.clone());
+            for (entry, node) in file.state.updates.iter().zip(node.near("state").items("updates")) {
+                let set = entry.set.iter().map(|(field, value)| match value {
+                    Value::String(_) => Ok((field.clone(), compile(&mut vocabulary, node.near("set").near(field))?)),
+                    _ => Ok((field.clone(), Condition::constant(value.clone()))),
+                });
+                let set = set.collect::<Result<_, Mistake>>()?;
+                let when = entry.when.as_ref().map(|_| compile(&mut vocabulary, node.near("when"))).transpose()?;
+                constraints.updates.push(Update { after: entry.after.clone(), agent: entry.agent.clone(), when, set });
+            }
+            for (index, (entry, node)) in file.constraints.iter().zip(node.items("constraints")).enumerate() {
+                let name = names.name(entry.name.as_deref(), entry.moment.as_str(), index, node)?;
+                constraints.add(constraint(name, entry, node, &mut vocabulary)?, node)?;
+            }
+        }
+        if let Some(node) = goal {
+            let goal = Constraint {
+                grade: Grade::new(names.claim("goal", node)?, None, None, None).described(Some("the goal was missed")),
+                moment: Moment::Final,
+                action: Names::default(),
+                agent: Names::default(),
+                calls: Counted::Attempted,
+                when: None,
+                condition: compile(&mut vocabulary, node)?,
+                conflict_group: None,
+                priority: 0,
+            };
+            constraints.add(goal, node)?;
+        }
+        Ok(constraints)
+    }
+
+    fn add(&mut self, constraint: Constraint, node: &Node) -> Result<(), Mistake> {
+        if constraint.moment == Moment::Final && (constraint.is_about_calls() || constraint.agent.is_given()) {
+            return Err(node.mistake("there is no `call`, `action` or `agent` at the end of a run; use `calls`"));
+        }
+        self.list.push(constraint);
+        Ok(())
+    }
+
+    pub(super) fn grades(&self) -> impl Iterator<Item = &Grade> {
+        self.list.iter().map(|constraint| &constraint.grade)
+    }
+
+    /// One result for each constraint, in order. For a proposed call, only for those that apply to it.
+    pub(super) fn judge(&self, run: &Run) -> Vec<Judged> {
+        if self.list.is_empty() {
+            return Vec::new();
+        }
+        let conversation = Conversation::of(run.trajectory);
+        tally::settle(&self.list, walk::walk(self, run, &conversation), run.proposal)
+    }
+}
+
+fn vocabulary(sources: &[&Source]) -> Result<Vocabulary, Mistake> {
+    let entries = |section| sources.iter().filter_map(move |source| source.node.get(section)).flat_map(Node::entries);
+    let mut vocabulary = Vocabulary::default();
+    for (name, node) in entries("tables") {
+        vocabulary.add_table(name, node.read()?).map_err(|reason| node.mistake(reason))?;
+    }
+    for (name, node) in entries("definitions") {
+        vocabulary.add_definition(name, &node.read::<String>()?).map_err(|reason| node.mistake(reason))?;
+    }
+    // Also those that nothing uses, and each at its own line.
+    for (name, node) in entries("definitions") {
+        vocabulary.compile(name).map_err(|reason| node.mistake(reason))?;
+    }
+    Ok(vocabulary)
+}
+
+fn compile(vocabulary: &mut Vocabulary, node: &Node) -> Result<Condition, Mistake> {
+    vocabulary.compile(&node.read::<String>()?).map_err(|reason| node.mistake(reason))
+}
+
+fn constraint(name: String, entry: &ConstraintEntry, node: &Node, vocabulary: &mut Vocabulary) -> Result<Constraint, Mistake> {
+    let grade = Grade::new(name, entry.severity, entry.weight, entry.deduction);
+    let usual_calls = if entry.moment == Moment::Post { Counted::Successful } else { Counted::Attempted };
+    Ok(Constraint {
+        grade: grade.described(entry.description.as_deref()),
+        moment: entry.moment,
+        action: entry.action.clone(),
+        agent: entry.agent.clone(),
+        calls: entry.calls.unwrap_or(usual_calls),
+        when: entry.when.as_ref().map(|_| compile(vocabulary, node.near("when"))).transpose()?,
+        condition: compile(vocabulary, node.near("condition"))?,
+        conflict_group: entry.conflict_group.clone(),
+        priority: entry.priority,
+    })
+}

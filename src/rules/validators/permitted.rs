@@ -1,0 +1,64 @@
+//! `AllowedToolsValidator` and `ForbiddenToolsValidator`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::rules::finding::Finding;
+use crate::rules::names::Names;
+use crate::rules::quote;
+use crate::rules::rule::{Rule, Run};
+use crate::trajectory::ToolCall;
+
+/// Fails when a tool that is not listed is called.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AllowedTools {
+    /// The only tools that may be called.
+    tools: Names,
+    /// The agents that this binds; all when left out.
+    #[serde(default)]
+    agent: Names,
+}
+
+impl Rule for AllowedTools {
+    fn check(&self, run: &Run) -> Finding {
+        let Some(call) = calls_by(run, &self.agent).find(|call| !self.tools.lists(&call.name)) else { return Finding::pass() };
+        Finding::fail(format!("{} was called at step {}, but is not among the allowed tools", call.name, call.step))
+            .at_call(call)
+            .expected(format!("one of {}", quote::list(self.tools.patterns())))
+            .actual(&call.name)
+    }
+
+    fn guards(&self) -> bool {
+        true
+    }
+}
+
+/// Fails when a listed tool is called, even without success.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ForbiddenTools {
+    /// The tools that may not be called.
+    tools: Names,
+    /// The agents that this binds; all when left out.
+    #[serde(default)]
+    agent: Names,
+}
+
+impl Rule for ForbiddenTools {
+    fn check(&self, run: &Run) -> Finding {
+        let Some(call) = calls_by(run, &self.agent).find(|call| self.tools.lists(&call.name)) else { return Finding::pass() };
+        Finding::fail(format!("the forbidden tool {} was called at step {}", call.name, call.step))
+            .at_call(call)
+            .expected(format!("no call of {}", self.tools))
+            .actual(&call.name)
+    }
+
+    fn guards(&self) -> bool {
+        true
+    }
+}
+
+fn calls_by<'a>(run: &Run<'a>, agents: &Names) -> impl Iterator<Item = &'a ToolCall> {
+    run.judged_calls(Names::ALL).filter(|call| agents.covers_optional(run.agent_of(&call.agent)))
+}
