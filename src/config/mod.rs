@@ -8,9 +8,11 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde_json::{Value, json};
+
 pub(crate) use settings::Settings;
 
-use crate::rules::Suites;
+use crate::rules::{self, Suites};
 use loader::Loader;
 
 /// A validated configuration with its suites compiled. Cheap to clone.
@@ -98,4 +100,25 @@ impl Config {
         let suites = Arc::new(Suites::new(suites));
         Ok(Self { settings: Arc::new(settings), suites, origin, files: loader.files, location })
     }
+}
+
+/// The JSON Schema of a configuration: the settings, `suites`, and the keys of a suite.
+pub(crate) fn schema() -> Value {
+    let mut schema = rules::schema_of::<Settings>("Jev configuration");
+    let mut suite = rules::suite_schema();
+    if let Some(keys) = suite.as_object_mut() {
+        keys.remove("$schema");
+    }
+    for key in suite["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
+        schema["properties"][key] = json!({"$ref": format!("#/definitions/suite/properties/{key}")});
+    }
+    schema["properties"]["suites"] = json!({
+        "description": "Suite files relative to this one, `builtin`, or suites written in place. \
+            The first whose `match` fits a run applies.",
+        "type": "array",
+        "items": {"anyOf": [{"type": "string"}, {"$ref": "#/definitions/suite"}]},
+        "default": [],
+    });
+    schema["definitions"]["suite"] = suite;
+    schema
 }

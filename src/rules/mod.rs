@@ -17,7 +17,7 @@ pub(crate) mod yaml;
 
 pub mod custom;
 
-pub(crate) use suite::{Source, Suite, SuiteFile};
+pub(crate) use suite::{Source, Suite, SuiteFile, Summary, schema_of, suite_schema};
 
 use crate::sandbox::{SandboxJob, SandboxOutcome};
 use crate::trajectory::Trajectory;
@@ -48,6 +48,24 @@ impl Suites {
 
     pub(crate) fn uses_sandbox(&self) -> bool {
         self.configured.iter().any(Suite::uses_sandbox)
+    }
+
+    /// The suites in routing order, with `builtin` last if any run can reach it.
+    pub(crate) fn summaries(&self) -> Vec<Summary<'_>> {
+        let fallback =
+            Some(&self.builtin).filter(|builtin| !self.configured.iter().any(|suite| suite.hides(builtin)));
+        self.configured.iter().chain(fallback).map(Suite::summary).collect()
+    }
+
+    /// What is valid, but probably not meant.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        self.configured.iter().enumerate().filter_map(|(index, suite)| {
+            let earlier = self.configured[..index].iter().find(|earlier| earlier.hides(suite))?;
+            Some(format!(
+                "the suite {} never applies, because {} comes first and takes its runs; give them a `match`, or `include` one in the other",
+                suite.name, earlier.name
+            ))
+        })
     }
 
     pub(crate) fn route(&self, run: &Trajectory) -> &Suite {

@@ -5,10 +5,10 @@ use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Error, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// Names in which `*` stands for any text. When the key is left out there are none, which covers everything.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub(super) struct Names(Vec<String>);
 
 impl Names {
@@ -18,16 +18,20 @@ impl Names {
         !self.0.is_empty()
     }
 
+    pub(super) fn is_left_out(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn lists(&self, name: &str) -> bool {
         self.0.iter().any(|pattern| fits(pattern, name))
     }
 
     pub(super) fn covers(&self, name: &str) -> bool {
-        !self.is_given() || self.lists(name)
+        self.is_left_out() || self.lists(name)
     }
 
     pub(super) fn covers_optional(&self, name: Option<&str>) -> bool {
-        !self.is_given() || name.is_some_and(|name| self.lists(name))
+        self.is_left_out() || name.is_some_and(|name| self.lists(name))
     }
 
     pub(super) fn patterns(&self) -> &[String] {

@@ -34,7 +34,11 @@ impl Budget {
         let spent = units.min(self.for_evaluation);
         self.for_evaluation -= spent;
         self.for_run -= spent;
-        if affordable { Ok(()) } else { broken("it went over the cost limit; nest fewer loops, or use `last_result`") }
+        if affordable {
+            Ok(())
+        } else {
+            broken("it went over the cost limit; nest fewer loops, or use `last_result`")
+        }
     }
 
     pub(super) fn spend_on_text(&mut self, bytes: usize) -> Result<(), Fault> {
@@ -124,7 +128,8 @@ impl<'e, 'a> Evaluator<'e, 'a> {
     }
 
     fn map(&mut self, entries: &'a [(Expr, Expr)]) -> Outcome<'a> {
-        let entries = entries.iter().map(|(key, value)| Ok((Rc::from(self.eval(key)?.key()?), self.eval(value)?)));
+        let entries =
+            entries.iter().map(|(key, value)| Ok((Rc::from(self.eval(key)?.key()?), self.eval(value)?)));
         entries.collect::<Result<_, _>>().map(Val::BuiltMap)
     }
 
@@ -151,7 +156,9 @@ impl<'e, 'a> Evaluator<'e, 'a> {
                 Err(fault) => return Err(fault),
                 Ok(Val::Nothing) if !lenient => return Ok(Val::Nothing),
                 Ok(Val::Call(call)) => self.scope.call_field(call, key.text()?)?,
-                Ok(Val::List(items)) if key.as_number().is_some() => key.index().ok().and_then(|index| items.get(index)),
+                Ok(Val::List(items)) if key.as_number().is_some() => {
+                    key.index().ok().and_then(|index| items.get(index))
+                }
                 Ok(map @ (Val::Object(_) | Val::BuiltMap(_))) => map.entry(&key.key()?, self.budget)?,
                 Ok(_) => None,
             },
@@ -181,7 +188,9 @@ impl<'e, 'a> Evaluator<'e, 'a> {
             }
         };
         outcome.map_err(|fault| match fault {
-            Fault::Broken(reason) => Fault::Broken(format!("in `{}`: {reason}", source::symbol(function.name))),
+            Fault::Broken(reason) => {
+                Fault::Broken(format!("in `{}`: {reason}", source::symbol(function.name)))
+            }
             other => other,
         })
     }
@@ -208,7 +217,10 @@ impl<'e, 'a> Evaluator<'e, 'a> {
             map => {
                 let entries = map.entries(self.budget)?.into_iter();
                 // With one name, a loop over a map sees its keys.
-                self.fold(each, entries.map(|(key, value)| if each.binds_two { (key, value) } else { (Val::Null, key) }))
+                self.fold(
+                    each,
+                    entries.map(|(key, value)| if each.binds_two { (key, value) } else { (Val::Null, key) }),
+                )
             }
         }
     }
@@ -221,7 +233,8 @@ impl<'e, 'a> Evaluator<'e, 'a> {
             self.locals.extend(each.binds_two.then_some(key));
             self.locals.push(item.clone());
             let passed = each.test.as_ref().map_or(Ok(true), |test| self.truth(test));
-            let transformed = each.transform.as_ref().filter(|_| passed == Ok(true)).map(|expr| self.eval(expr));
+            let transformed =
+                each.transform.as_ref().filter(|_| passed == Ok(true)).map(|expr| self.eval(expr));
             self.locals.truncate(outer);
             match (each.kind, passed) {
                 (LoopKind::All, Ok(false)) | (LoopKind::Exists, Ok(true)) => {

@@ -14,7 +14,8 @@ use crate::rules::yaml::unknown_name;
 const LONGEST_SOURCE: usize = 16 * 1024;
 /// With definitions expanded. It bounds the stack that evaluation needs.
 const DEEPEST: usize = 96;
-const MACROS: &[&str] = &["has", "all", "exists", "exists_one", "existsOne", "count", "filter", "map", "bind"];
+const MACROS: &[&str] =
+    &["has", "all", "exists", "exists_one", "existsOne", "count", "filter", "map", "bind"];
 const TYPES: &[&str] = &["bool", "int", "double", "string", "list", "map", "null_type"];
 /// CEL's extensions put these before a function's name.
 const NAMESPACES: &[&str] = &["cel", "math", "sets", "lists"];
@@ -48,7 +49,8 @@ impl Vocabulary {
     pub(in crate::rules) fn compile(&mut self, text: &str) -> Result<Condition, String> {
         let mut lowering = Lowering::new(self, 0);
         let expr = lowering.text(text)?;
-        let source = text.lines().map(str::trim).filter(|line| !line.starts_with("//")).collect::<Vec<_>>().join(" ");
+        let source =
+            text.lines().map(str::trim).filter(|line| !line.starts_with("//")).collect::<Vec<_>>().join(" ");
         Ok(Condition { source: source.trim().to_owned(), reads: lowering.reads, expr })
     }
 }
@@ -84,7 +86,9 @@ impl<'v> Lowering<'v> {
 
     fn text(&mut self, text: &str) -> Lowered {
         if text.len() > LONGEST_SOURCE {
-            return Err("the expression is over 16 KiB; move data to `tables` and parts to `definitions`".into());
+            return Err(
+                "the expression is over 16 KiB; move data to `tables` and parts to `definitions`".into()
+            );
         }
         self.operand(&source::parse(text)?, false)
     }
@@ -107,7 +111,8 @@ impl<'v> Lowering<'v> {
     }
 
     fn operands<const N: usize>(&mut self, nodes: [&IdedExpr; N]) -> Result<Box<[Expr; N]>, String> {
-        let lowered: Vec<Expr> = nodes.into_iter().map(|node| self.operand(node, false)).collect::<Result<_, _>>()?;
+        let lowered: Vec<Expr> =
+            nodes.into_iter().map(|node| self.operand(node, false)).collect::<Result<_, _>>()?;
         lowered.try_into().map_err(|_| "the operands were miscounted".to_owned())
     }
 
@@ -116,7 +121,9 @@ impl<'v> Lowering<'v> {
         self.reach(self.depth)?;
         let unsupported = || "bytes, messages and optional entries are not supported".to_owned();
         let expr = match &node.expr {
-            ast::Expr::Literal(value) => Expr::Constant(source::literal(value).ok_or_else(unsupported)?.into()),
+            ast::Expr::Literal(value) => {
+                Expr::Constant(source::literal(value).ok_or_else(unsupported)?.into())
+            }
             ast::Expr::Ident(name) => self.name(name)?,
             ast::Expr::Select(select) => {
                 self.select(&select.operand, constant(select.field.as_str()), Selection::Required)?
@@ -126,7 +133,9 @@ impl<'v> Lowering<'v> {
             }
             ast::Expr::Map(map) => {
                 let entries = map.entries.iter().map(|entry| match &entry.expr {
-                    EntryExpr::MapEntry(entry) if !entry.optional => Ok((self.lower(&entry.key)?, self.lower(&entry.value)?)),
+                    EntryExpr::MapEntry(entry) if !entry.optional => {
+                        Ok((self.lower(&entry.key)?, self.lower(&entry.value)?))
+                    }
                     _ => Err(unsupported()),
                 });
                 Expr::Map(entries.collect::<Result<_, _>>()?)
@@ -152,7 +161,8 @@ impl<'v> Lowering<'v> {
             self.reads.state |= variable == Variable::State;
             self.reads.call |= variable == Variable::Call;
             self.reads.output |= variable == Variable::Output;
-            self.reads.content |= !matches!(variable, Variable::State | Variable::Call | Variable::Calls | Variable::Run);
+            self.reads.content |=
+                !matches!(variable, Variable::State | Variable::Call | Variable::Calls | Variable::Run);
             return Ok(Expr::Variable(variable));
         }
         match name {
@@ -169,15 +179,16 @@ impl<'v> Lowering<'v> {
     }
 
     fn definition(&mut self, name: &str) -> Lowered {
-        let (expr, reads, depth) = match self.vocabulary.definitions.insert(name.to_owned(), Definition::Compiling) {
-            Some(Definition::Compiled { expr, reads, depth }) => (expr, reads, depth),
-            Some(Definition::Written(text)) => {
-                let mut inner = Lowering::new(self.vocabulary, self.depth);
-                let expr = inner.text(&text).map_err(|reason| format!("in `{name}`: {reason}"))?;
-                (Arc::new(expr), inner.reads, inner.deepest - self.depth)
-            }
-            _ => return Err(format!("`{name}` is defined in terms of itself")),
-        };
+        let (expr, reads, depth) =
+            match self.vocabulary.definitions.insert(name.to_owned(), Definition::Compiling) {
+                Some(Definition::Compiled { expr, reads, depth }) => (expr, reads, depth),
+                Some(Definition::Written(text)) => {
+                    let mut inner = Lowering::new(self.vocabulary, self.depth);
+                    let expr = inner.text(&text).map_err(|reason| format!("in `{name}`: {reason}"))?;
+                    (Arc::new(expr), inner.reads, inner.deepest - self.depth)
+                }
+                _ => return Err(format!("`{name}` is defined in terms of itself")),
+            };
         let compiled = Definition::Compiled { expr: Arc::clone(&expr), reads, depth };
         self.vocabulary.definitions.insert(name.to_owned(), compiled);
         self.reads = self.reads | reads;
@@ -227,17 +238,23 @@ impl<'v> Lowering<'v> {
         };
         // `a.f(b)` is `f(a, b)`.
         let target = call.target.as_deref();
-        let target = target.filter(|target| !matches!(&target.expr, ast::Expr::Ident(name) if is_namespace(name)));
+        let target =
+            target.filter(|target| !matches!(&target.expr, ast::Expr::Ident(name) if is_namespace(name)));
         let args: Vec<&IdedExpr> = target.into_iter().chain(&call.args).collect();
         let name = call.func_name.as_str();
         Ok(match (name, args.as_slice()) {
-            (operators::LOGICAL_AND | operators::LOGICAL_OR, &[left, right]) => {
-                Expr::Logic { decided_by: name == operators::LOGICAL_OR, operands: self.operands([left, right])? }
-            }
+            (operators::LOGICAL_AND | operators::LOGICAL_OR, &[left, right]) => Expr::Logic {
+                decided_by: name == operators::LOGICAL_OR,
+                operands: self.operands([left, right])?,
+            },
             (operators::CONDITIONAL, &[test, yes, no]) => Expr::Conditional(self.operands([test, yes, no])?),
             (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, &[of, key]) => {
                 let key = self.operand(key, false)?;
-                self.select(of, key, if name == operators::INDEX { Selection::Required } else { Selection::Optional })?
+                self.select(
+                    of,
+                    key,
+                    if name == operators::INDEX { Selection::Required } else { Selection::Optional },
+                )?
             }
             (operators::IN, &[key, of]) if matches!(&of.expr, ast::Expr::Ident(name) if name == "state") => {
                 let key = self.lower(key)?;
@@ -290,24 +307,35 @@ impl<'v> Lowering<'v> {
         if let Some(&(_, function)) = functions::PATTERNS.iter().find(|(known, _)| *known == name) {
             let &[text, pattern] = args else { return Err(format!("write `text.{name}(pattern)`")) };
             let pattern = match self.lower(pattern)? {
-                Expr::Constant(pattern) => Pattern::Compiled(functions::regex(pattern.as_str().ok_or("a pattern is text")?)?),
+                Expr::Constant(pattern) => {
+                    Pattern::Compiled(functions::regex(pattern.as_str().ok_or("a pattern is text")?)?)
+                }
                 computed => Pattern::Computed(computed.into()),
             };
             return Ok(Expr::Pattern(function, self.operand(text, false)?.into(), pattern));
         }
         let Some(function) = functions::all().find(|function| function.name == name) else {
             let patterns = functions::PATTERNS.iter().map(|(known, _)| *known);
-            let names = functions::all().map(|function| function.name).chain(patterns).chain(MACROS.iter().copied());
-            return Err(unknown_name("function", name, &names.filter(|name| !source::is_operator(name)).collect::<Vec<_>>()));
+            let names =
+                functions::all().map(|function| function.name).chain(patterns).chain(MACROS.iter().copied());
+            return Err(unknown_name(
+                "function",
+                name,
+                &names.filter(|name| !source::is_operator(name)).collect::<Vec<_>>(),
+            ));
         };
         if !function.arity.contains(&args.len()) {
             let (least, most) = function.arity.clone().into_inner();
             let wanted = if least == most { least.to_string() } else { format!("{least} to {most}") };
-            return Err(format!("`{name}` takes {wanted} arguments, counting the one before a dot, but has {}", args.len()));
+            return Err(format!(
+                "`{name}` takes {wanted} arguments, counting the one before a dot, but has {}",
+                args.len()
+            ));
         }
         self.reads.content |= name == "last_result" || (functions::is_lookup(name) && args.len() > 1);
         let compares = ["==", "!=", "<", "<=", ">", ">=", "in"].contains(&source::symbol(name));
-        let args: Vec<Expr> = args.iter().map(|node| self.operand(node, compares)).collect::<Result<_, _>>()?;
+        let args: Vec<Expr> =
+            args.iter().map(|node| self.operand(node, compares)).collect::<Result<_, _>>()?;
         if let [Expr::Constant(text)] = args.as_slice() {
             functions::check_literal(name, text)?;
         }
@@ -340,7 +368,9 @@ fn lists_calls(expr: &Expr) -> bool {
     match expr {
         Expr::Variable(variable) => *variable == Variable::Calls,
         Expr::Call(function, _) => ["succeeded", "attempted"].contains(&function.name),
-        Expr::Loop(inner) => inner.kind == LoopKind::Collect && inner.transform.is_none() && lists_calls(&inner.over),
+        Expr::Loop(inner) => {
+            inner.kind == LoopKind::Collect && inner.transform.is_none() && lists_calls(&inner.over)
+        }
         _ => false,
     }
 }

@@ -49,13 +49,18 @@ impl Heard {
 }
 
 fn said(step: &Step, kind: StepKind) -> Option<&str> {
-    step.text.as_deref().filter(|text| step.kind == kind && (kind == StepKind::User || !text.trim().is_empty()))
+    step.text
+        .as_deref()
+        .filter(|text| step.kind == kind && (kind == StepKind::User || !text.trim().is_empty()))
 }
 
 impl<'a> Conversation<'a> {
     pub(in crate::rules) fn of(run: &'a Trajectory) -> Self {
-        let earlier = |role: Role| run.history.iter().filter(move |message| message.role == role).map(|message| &*message.text);
-        let (mut user, mut assistant): (Vec<_>, Vec<_>) = (earlier(Role::User).collect(), earlier(Role::Assistant).collect());
+        let earlier = |role: Role| {
+            run.history.iter().filter(move |message| message.role == role).map(|message| &*message.text)
+        };
+        let (mut user, mut assistant): (Vec<_>, Vec<_>) =
+            (earlier(Role::User).collect(), earlier(Role::Assistant).collect());
         let user_steps = || run.steps.iter().filter(|step| step.kind == StepKind::User);
         if user_steps().next().is_none() {
             user.extend(run.user_goal.as_deref());
@@ -88,26 +93,39 @@ impl<'s, 'a> Scope<'s, 'a> {
                 let entries = self.state()?.iter().map(|(&field, value)| Ok((field.into(), value.clone()?)));
                 entries.collect::<Result<_, _>>().map(Val::BuiltMap)
             }
-            Variable::Call => self.call.map(Val::Call).ok_or_else(|| Fault::Broken("there is no call here".into())),
+            Variable::Call => {
+                self.call.map(Val::Call).ok_or_else(|| Fault::Broken("there is no call here".into()))
+            }
             Variable::Calls => Ok(Val::List(List::Calls(self.calls))),
             Variable::UserMessages => Ok(Val::List(List::Texts(user()?))),
             Variable::LastUserMessage => user().map(last),
             Variable::AssistantMessages => Ok(Val::List(List::Texts(assistant()?))),
             Variable::LastAssistantMessage => assistant().map(last),
-            Variable::Goal => {
-                self.run.user_goal.as_deref().map_or_else(|| unknown("the trace does not hold the goal"), |goal| Ok(Val::Str(goal)))
-            }
+            Variable::Goal => self
+                .run
+                .user_goal
+                .as_deref()
+                .map_or_else(|| unknown("the trace does not hold the goal"), |goal| Ok(Val::Str(goal))),
             Variable::Output => match &self.run.final_output {
                 _ if !self.run.complete => unknown("the run has not ended, so it has no answer yet"),
                 Some(answer) => Ok(Val::Str(answer)),
                 None => unknown("the trace does not hold the answer"),
             },
-            Variable::Run => Ok(Val::BuiltMap(RUN_FIELDS.iter().map(|&field| (field.into(), self.run_field(field).unwrap_or(Val::Null))).collect())),
+            Variable::Run => Ok(Val::BuiltMap(
+                RUN_FIELDS
+                    .iter()
+                    .map(|&field| (field.into(), self.run_field(field).unwrap_or(Val::Null)))
+                    .collect(),
+            )),
         }
     }
 
     fn messages(&self, messages: &'a [&'a str]) -> Result<&'a [&'a str], Fault> {
-        if self.conversation.captured { Ok(messages) } else { unknown("the trace does not hold the messages") }
+        if self.conversation.captured {
+            Ok(messages)
+        } else {
+            unknown("the trace does not hold the messages")
+        }
     }
 
     pub(super) fn run_field(&self, field: &str) -> Outcome<'a> {
@@ -117,17 +135,25 @@ impl<'s, 'a> Scope<'s, 'a> {
             "agent" => text_or_null(&run.agent),
             "agent_version" => text_or_null(&run.agent_version),
             "user_id" => text_or_null(&run.user_id),
-            "started_at" => return run.started_at.map_or_else(|| unknown("the trace has no times"), |time| Ok(Val::Time(time))),
+            "started_at" => {
+                return run
+                    .started_at
+                    .map_or_else(|| unknown("the trace has no times"), |time| Ok(Val::Time(time)));
+            }
             _ => return Err(Fault::Broken("`run` has no such field".into())),
         })
     }
 
     pub(super) fn call_field(&self, call: &'a ToolCall, field: &str) -> Result<Option<Val<'a>>, Fault> {
-        let lacks = |what: &str| Fault::Unknown(format!("the trace lacks the {what} of {} at step {}", call.name, call.step));
+        let lacks = |what: &str| {
+            Fault::Unknown(format!("the trace lacks the {what} of {} at step {}", call.name, call.step))
+        };
         Ok(Some(match field {
             "name" => Val::Str(&call.name),
             "args" | "arguments" => rule::arguments(call).ok_or_else(|| lacks("arguments"))?.into(),
-            "result" if call.failed() && call.result.is_none() && self.run.evidence != Evidence::None => Val::Null,
+            "result" if call.failed() && call.result.is_none() && self.run.evidence != Evidence::None => {
+                Val::Null
+            }
             "result" => rule::result(call).ok_or_else(|| lacks("result"))?.into(),
             "status" => Val::Str(call.status.as_str()),
             "error" => Val::Str(call.error.as_deref().unwrap_or_default()),

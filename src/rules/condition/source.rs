@@ -60,9 +60,13 @@ fn of_call(call: &CallExpr) -> String {
         (operators::INDEX, _, [list, index]) => format!("{}[{}]", operand(list), of(index)),
         (operators::OPT_INDEX, _, [list, index]) => format!("{}[?{}]", operand(list), of(index)),
         (operators::OPT_SELECT, _, [map, key]) => format!("{}.?{}", operand(map), of(key).trim_matches('\'')),
-        (operators::CONDITIONAL, _, [test, yes, no]) => format!("{} ? {} : {}", operand(test), operand(yes), of(no)),
+        (operators::CONDITIONAL, _, [test, yes, no]) => {
+            format!("{} ? {} : {}", operand(test), operand(yes), of(no))
+        }
         (name, _, [only]) if is_operator(name) => format!("{}{}", symbol(name), operand(only)),
-        (name, _, [left, right]) if is_operator(name) => format!("{} {} {}", operand(left), symbol(name), operand(right)),
+        (name, _, [left, right]) if is_operator(name) => {
+            format!("{} {} {}", operand(left), symbol(name), operand(right))
+        }
         (name, _, args) => format!("{name}({})", joined(args)),
     }
 }

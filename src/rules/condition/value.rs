@@ -193,7 +193,9 @@ impl<'a> Val<'a> {
 
     pub(super) fn entries(&self, budget: &mut Budget) -> Result<Vec<(Val<'a>, Val<'a>)>, Fault> {
         let entries: Vec<_> = match self {
-            Self::Object(fields) => fields.iter().map(|(key, value)| (Self::Str(key), value.into())).collect(),
+            Self::Object(fields) => {
+                fields.iter().map(|(key, value)| (Self::Str(key), value.into())).collect()
+            }
             Self::BuiltMap(entries) => {
                 entries.iter().map(|(key, value)| (Self::BuiltStr(Rc::clone(key)), value.clone())).collect()
             }
@@ -221,7 +223,9 @@ impl<'a> Val<'a> {
                 entries.len() == other.entries(budget)?.len() && other.has_entries(&entries, budget)?
             }
             _ => {
-                budget.spend_on_text(self.as_text().zip(other.as_text()).map_or(0, |(a, b)| a.len().min(b.len())))?;
+                budget.spend_on_text(
+                    self.as_text().zip(other.as_text()).map_or(0, |(a, b)| a.len().min(b.len())),
+                )?;
                 self.order(other) == Some(Ordering::Equal)
             }
         })
@@ -252,8 +256,12 @@ impl<'a> Val<'a> {
         budget.spend(1)?;
         match self {
             _ if depth > DEEPEST_BUILT => broken(format!("the value nests more than {DEEPEST_BUILT} deep")),
-            Self::List(List::Built(items)) => items.iter().try_for_each(|item| item.check_depth(depth + 1, budget)),
-            Self::BuiltMap(entries) => entries.iter().try_for_each(|(_, item)| item.check_depth(depth + 1, budget)),
+            Self::List(List::Built(items)) => {
+                items.iter().try_for_each(|item| item.check_depth(depth + 1, budget))
+            }
+            Self::BuiltMap(entries) => {
+                entries.iter().try_for_each(|(_, item)| item.check_depth(depth + 1, budget))
+            }
             _ => Ok(()),
         }
     }
@@ -282,8 +290,12 @@ impl<'a> Val<'a> {
             Self::Str(_) | Self::BuiltStr(_) => quote::text(self.as_text().unwrap_or_default()).into(),
             Self::Time(_) | Self::Duration(_) => self.quoted().into(),
             Self::List(items) => items.iter().map_while(|item| member(&item)).collect(),
-            Self::Object(fields) => fields.iter().map_while(|(key, item)| Some((key, member(&item.into())?))).collect(),
-            Self::BuiltMap(entries) => entries.iter().map_while(|(key, item)| Some((&**key, member(item)?))).collect(),
+            Self::Object(fields) => {
+                fields.iter().map_while(|(key, item)| Some((key, member(&item.into())?))).collect()
+            }
+            Self::BuiltMap(entries) => {
+                entries.iter().map_while(|(key, item)| Some((&**key, member(item)?))).collect()
+            }
             Self::Call(call) => format!("{} at step {}", call.name, call.step).into(),
         }
     }

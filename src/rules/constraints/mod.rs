@@ -63,19 +63,31 @@ impl Constraint {
 
 impl Constraints {
     /// The reward's goal, if there is one, becomes the last constraint.
-    pub(super) fn compile(sources: &[&Source], goal: Option<&Node>, names: &mut CheckNames) -> Result<Self, Mistake> {
+    pub(super) fn compile(
+        sources: &[&Source],
+        goal: Option<&Node>,
+        names: &mut CheckNames,
+    ) -> Result<Self, Mistake> {
         let mut vocabulary = vocabulary(sources)?;
         let mut constraints = Self::default();
         for Source { node, file } in sources {
             constraints.initial.extend(file.state.initial.clone());
             for (entry, node) in file.state.updates.iter().zip(node.near("state").items("updates")) {
                 let set = entry.set.iter().map(|(field, value)| match value {
-                    Value::String(_) => Ok((field.clone(), compile(&mut vocabulary, node.near("set").near(field))?)),
+                    Value::String(_) => {
+                        Ok((field.clone(), compile(&mut vocabulary, node.near("set").near(field))?))
+                    }
                     _ => Ok((field.clone(), Condition::constant(value.clone()))),
                 });
                 let set = set.collect::<Result<_, Mistake>>()?;
-                let when = entry.when.as_ref().map(|_| compile(&mut vocabulary, node.near("when"))).transpose()?;
-                constraints.updates.push(Update { after: entry.after.clone(), agent: entry.agent.clone(), when, set });
+                let when =
+                    entry.when.as_ref().map(|_| compile(&mut vocabulary, node.near("when"))).transpose()?;
+                constraints.updates.push(Update {
+                    after: entry.after.clone(),
+                    agent: entry.agent.clone(),
+                    when,
+                    set,
+                });
             }
             for (index, (entry, node)) in file.constraints.iter().zip(node.items("constraints")).enumerate() {
                 let name = names.name(entry.name.as_deref(), entry.moment.as_str(), index, node)?;
@@ -84,7 +96,8 @@ impl Constraints {
         }
         if let Some(node) = goal {
             let goal = Constraint {
-                grade: Grade::new(names.claim("goal", node)?, None, None, None).described(Some("the goal was missed")),
+                grade: Grade::new(names.claim("goal", node)?, None, None, None)
+                    .described(Some("the goal was missed")),
                 moment: Moment::Final,
                 action: Names::default(),
                 agent: Names::default(),
@@ -100,8 +113,11 @@ impl Constraints {
     }
 
     fn add(&mut self, constraint: Constraint, node: &Node) -> Result<(), Mistake> {
-        if constraint.moment == Moment::Final && (constraint.is_about_calls() || constraint.agent.is_given()) {
-            return Err(node.mistake("there is no `call`, `action` or `agent` at the end of a run; use `calls`"));
+        if constraint.moment == Moment::Final && (constraint.is_about_calls() || constraint.agent.is_given())
+        {
+            return Err(
+                node.mistake("there is no `call`, `action` or `agent` at the end of a run; use `calls`")
+            );
         }
         self.list.push(constraint);
         Ok(())
@@ -122,7 +138,8 @@ impl Constraints {
 }
 
 fn vocabulary(sources: &[&Source]) -> Result<Vocabulary, Mistake> {
-    let entries = |section| sources.iter().filter_map(move |source| source.node.get(section)).flat_map(Node::entries);
+    let entries =
+        |section| sources.iter().filter_map(move |source| source.node.get(section)).flat_map(Node::entries);
     let mut vocabulary = Vocabulary::default();
     for (name, node) in entries("tables") {
         vocabulary.add_table(name, node.read()?).map_err(|reason| node.mistake(reason))?;
@@ -141,7 +158,12 @@ fn compile(vocabulary: &mut Vocabulary, node: &Node) -> Result<Condition, Mistak
     vocabulary.compile(&node.read::<String>()?).map_err(|reason| node.mistake(reason))
 }
 
-fn constraint(name: String, entry: &ConstraintEntry, node: &Node, vocabulary: &mut Vocabulary) -> Result<Constraint, Mistake> {
+fn constraint(
+    name: String,
+    entry: &ConstraintEntry,
+    node: &Node,
+    vocabulary: &mut Vocabulary,
+) -> Result<Constraint, Mistake> {
     let grade = Grade::new(name, entry.severity, entry.weight, entry.deduction);
     let usual_calls = if entry.moment == Moment::Post { Counted::Successful } else { Counted::Attempted };
     Ok(Constraint {

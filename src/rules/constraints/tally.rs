@@ -48,7 +48,15 @@ pub(in crate::rules) struct Judged {
 impl Tally {
     pub(super) fn new(budget: Budget) -> Self {
         let doubt = Finding::pass();
-        Self { budget, violations: Vec::new(), doubt, reached: false, decided: false, broken: false, lacked_fields: false }
+        Self {
+            budget,
+            violations: Vec::new(),
+            doubt,
+            reached: false,
+            decided: false,
+            broken: false,
+            lacked_fields: false,
+        }
     }
 
     pub(super) fn unfinished(&mut self) {
@@ -61,11 +69,12 @@ impl Tally {
 
     pub(super) fn test<'a>(&mut self, constraint: &'a Constraint, scope: &Scope<'_, 'a>, place: Place) {
         self.reached = true;
-        let outcome = match constraint.when.as_ref().map_or(Ok(true), |when| when.holds(scope, &mut self.budget)) {
-            Ok(true) => constraint.condition.holds(scope, &mut self.budget),
-            Ok(false) | Err(Fault::Absent(_)) => Ok(true),
-            Err(fault) => Err(fault),
-        };
+        let outcome =
+            match constraint.when.as_ref().map_or(Ok(true), |when| when.holds(scope, &mut self.budget)) {
+                Ok(true) => constraint.condition.holds(scope, &mut self.budget),
+                Ok(false) | Err(Fault::Absent(_)) => Ok(true),
+                Err(fault) => Err(fault),
+            };
         let is_invariant = constraint.moment == Moment::Global && !constraint.is_about_calls();
         let actual = match outcome {
             Ok(true) => return (self.decided, self.broken) = (true, false),
@@ -80,8 +89,10 @@ impl Tally {
             }
         };
         (self.decided, self.broken) = (true, is_invariant);
-        let finding = Finding::fail(message(constraint, scope, place, &actual)).expected(&constraint.condition.source);
-        let (step, finding) = locate(finding.actual(if actual.is_empty() { "false" } else { &actual }), scope, place);
+        let finding =
+            Finding::fail(message(constraint, scope, place, &actual)).expected(&constraint.condition.source);
+        let (step, finding) =
+            locate(finding.actual(if actual.is_empty() { "false" } else { &actual }), scope, place);
         self.violations.push(Violation { step, finding });
     }
 }
@@ -119,7 +130,8 @@ fn message(constraint: &Constraint, scope: &Scope, place: Place, actual: &str) -
 }
 
 pub(super) fn settle(constraints: &[Constraint], tallies: Vec<Tally>, only_reached: bool) -> Vec<Judged> {
-    let rank = |index: usize| (constraints[index].grade.severity, constraints[index].priority, Reverse(index));
+    let rank =
+        |index: usize| (constraints[index].grade.severity, constraints[index].priority, Reverse(index));
     let mut winners = foldhash::HashMap::default();
     for (index, (constraint, tally)) in constraints.iter().zip(&tallies).enumerate() {
         let Some(group) = &constraint.conflict_group else { continue };
@@ -133,7 +145,8 @@ pub(super) fn settle(constraints: &[Constraint], tallies: Vec<Tally>, only_reach
             let winner = *winners.get(&(constraint.conflict_group.as_ref()?, violation.step))?;
             (winner != index).then(|| &constraints[winner].grade.name)
         };
-        let (counted, overridden): (Vec<_>, Vec<_>) = tally.violations.into_iter().partition(|violation| stronger(violation).is_none());
+        let (counted, overridden): (Vec<_>, Vec<_>) =
+            tally.violations.into_iter().partition(|violation| stronger(violation).is_none());
         let violations: Vec<_> = counted.iter().map(|violation| violation.step).collect();
         let overridden_by = overridden.first().filter(|_| counted.is_empty()).and_then(stronger).cloned();
         let finding = match counted.into_iter().chain(overridden).next() {
@@ -148,9 +161,16 @@ pub(super) fn settle(constraints: &[Constraint], tallies: Vec<Tally>, only_reach
         if let Some(winner) = &check.overridden_by {
             check.message = format!("{} (overridden by {winner})", check.message);
         } else if violations.len() > 1 {
-            check.message = format!("{} (and {})", check.message, quote::count(violations.len() - 1, "more time"));
+            check.message =
+                format!("{} (and {})", check.message, quote::count(violations.len() - 1, "more time"));
         }
         Judged { check, violations }
     };
-    constraints.iter().zip(tallies).enumerate().filter(|(_, (_, tally))| tally.reached || !only_reached).map(judge).collect()
+    constraints
+        .iter()
+        .zip(tallies)
+        .enumerate()
+        .filter(|(_, (_, tally))| tally.reached || !only_reached)
+        .map(judge)
+        .collect()
 }

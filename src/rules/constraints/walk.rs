@@ -22,7 +22,11 @@ struct Walk<'a> {
 }
 
 /// One tally for each constraint.
-pub(super) fn walk<'a>(constraints: &'a Constraints, run: &'a Run<'a>, conversation: &'a Conversation<'a>) -> Vec<Tally> {
+pub(super) fn walk<'a>(
+    constraints: &'a Constraints,
+    run: &'a Run<'a>,
+    conversation: &'a Conversation<'a>,
+) -> Vec<Tally> {
     let budget = || Budget::for_steps(run.steps.len().max(run.tool_calls.len()));
     let mut walk = Walk {
         constraints,
@@ -57,12 +61,16 @@ fn initial_state<'a>(constraints: &'a Constraints, run: &Run) -> Option<State<'a
     if !is_derived && !is_logged && !run.proposal {
         return None;
     }
-    let mut state: State = constraints.initial.iter().map(|(field, value)| (&**field, Ok(value.into()))).collect();
+    let mut state: State =
+        constraints.initial.iter().map(|(field, value)| (&**field, Ok(value.into()))).collect();
     // A field that follows content cannot be followed without it, even up to its first update.
     for update in constraints.updates.iter().filter(|_| run.evidence == Evidence::None) {
         let depends_on_content = update.when.as_ref().is_some_and(|when| when.reads.content);
         for (field, _) in update.set.iter().filter(|(_, value)| depends_on_content || value.reads.content) {
-            state.insert(field, Err(Fault::Unknown(format!("state.{field} follows content, which the trace lacks"))));
+            state.insert(
+                field,
+                Err(Fault::Unknown(format!("state.{field} follows content, which the trace lacks"))),
+            );
         }
     }
     Some(state)
@@ -103,7 +111,9 @@ impl<'a> Walk<'a> {
         let call = &run.trajectory.tool_calls[index];
         let is_judged = index >= run.first_judged();
         if is_judged {
-            self.test(Place::Call(index), heard, |constraint| constraint.moment == Moment::Pre && covers(constraint, run, index));
+            self.test(Place::Call(index), heard, |constraint| {
+                constraint.moment == Moment::Pre && covers(constraint, run, index)
+            });
         }
         for (position, update) in self.constraints.updates.iter().enumerate().filter(|_| !call.failed()) {
             if update.after.lists(&call.name) && update.agent.covers_optional(run.agent_of(&call.agent)) {
@@ -127,16 +137,23 @@ impl<'a> Walk<'a> {
         if matches!(applies, Ok(false) | Err(Fault::Absent(_))) {
             return;
         }
-        let values: Vec<_> = update.set.iter().map(|(_, value)| applies.clone().and_then(|_| value.value(&scope, budget))).collect();
+        let values: Vec<_> = update
+            .set
+            .iter()
+            .map(|(_, value)| applies.clone().and_then(|_| value.value(&scope, budget)))
+            .collect();
         let step = self.run.tool_calls[call].step;
         let Some(state) = &mut self.state else { return };
         for ((field, _), value) in update.set.iter().zip(values) {
             match value {
                 Err(Fault::Absent(_)) => state.remove(&**field),
                 // A field that is computed from itself keeps its first fault.
-                Err(Fault::Broken(reason)) if !reason.starts_with("the update of") => {
-                    state.insert(field, Err(Fault::Broken(format!("the update of state.{field} at step {step} failed: {reason}"))))
-                }
+                Err(Fault::Broken(reason)) if !reason.starts_with("the update of") => state.insert(
+                    field,
+                    Err(Fault::Broken(format!(
+                        "the update of state.{field} at step {step} failed: {reason}"
+                    ))),
+                ),
                 value => state.insert(field, value),
             };
         }
@@ -158,8 +175,11 @@ impl<'a> Walk<'a> {
     fn test_postconditions(&mut self, heard: Heard, settled: bool) {
         let run = self.run;
         let Some(index) = self.calls_made.checked_sub(1).filter(|_| !run.proposal) else { return };
-        let applies = |constraint: &Constraint| constraint.moment == Moment::Post && covers(constraint, run, index);
-        self.test_unless_unfinished(Place::Call(index), heard, applies, |constraint| !settled && constraint.reads().state);
+        let applies =
+            |constraint: &Constraint| constraint.moment == Moment::Post && covers(constraint, run, index);
+        self.test_unless_unfinished(Place::Call(index), heard, applies, |constraint| {
+            !settled && constraint.reads().state
+        });
     }
 
     fn finish(&mut self) {
@@ -167,7 +187,9 @@ impl<'a> Walk<'a> {
         let applies = |constraint: &Constraint| match constraint.moment {
             _ if run.proposal => false,
             Moment::Final => true,
-            Moment::Global => !constraint.is_about_calls() && (!constraint.agent.is_given() || constraint.reads().output),
+            Moment::Global => {
+                !constraint.is_about_calls() && (!constraint.agent.is_given() || constraint.reads().output)
+            }
             Moment::Pre | Moment::Post => false,
         };
         let waits = |constraint: &Constraint| !run.complete && constraint.moment == Moment::Final;
@@ -183,7 +205,9 @@ impl<'a> Walk<'a> {
     ) {
         self.test(place, heard, |constraint| applies(constraint) && !waits(constraint));
         let tallies = self.constraints.list.iter().zip(&mut self.tallies);
-        tallies.filter(|(constraint, _)| applies(constraint) && waits(constraint)).for_each(|(_, tally)| tally.unfinished());
+        tallies
+            .filter(|(constraint, _)| applies(constraint) && waits(constraint))
+            .for_each(|(_, tally)| tally.unfinished());
     }
 
     fn test(&mut self, place: Place<'a>, heard: Heard, applies: impl Fn(&Constraint) -> bool) {
@@ -195,7 +219,11 @@ impl<'a> Walk<'a> {
                 Place::Call(index) if constraint.is_about_calls() => (Some(index), index),
                 _ => (None, self.calls_made),
             };
-            tally.test(constraint, &scope(self.run, self.conversation, self.state.as_ref(), heard, call, earlier), place);
+            tally.test(
+                constraint,
+                &scope(self.run, self.conversation, self.state.as_ref(), heard, call, earlier),
+                place,
+            );
         }
     }
 }
@@ -217,5 +245,12 @@ fn scope<'s, 'a>(
     earlier_calls: usize,
 ) -> Scope<'s, 'a> {
     let calls = &run.trajectory.tool_calls;
-    Scope { run: run.trajectory, conversation, heard, state, call: call.map(|index| &calls[index]), calls: &calls[..earlier_calls] }
+    Scope {
+        run: run.trajectory,
+        conversation,
+        heard,
+        state,
+        call: call.map(|index| &calls[index]),
+        calls: &calls[..earlier_calls],
+    }
 }

@@ -26,9 +26,12 @@ pub(super) enum Aggregator {
 
 /// A check's name and what its failure costs.
 #[derive(Debug, Clone)]
-pub(in crate::rules) struct Grade { pub(in crate::rules) name: String, pub(in crate::rules) description: Option<String>, pub(in crate::rules) severity: Severity,
-    weight: f64,
-    deduction: f64,
+pub(in crate::rules) struct Grade {
+    pub(in crate::rules) name: String,
+    pub(in crate::rules) description: Option<String>,
+    pub(in crate::rules) severity: Severity,
+    pub(super) weight: f64,
+    pub(super) deduction: f64,
 }
 
 impl Grade {

@@ -71,7 +71,8 @@ impl Suite {
         let rewards = sources.iter().filter_map(|source| source.node.get("reward")).cloned();
         let reward_node = rewards.reduce(|earlier, later| later.over(&earlier));
         let reward = reward_node.as_ref().map(read_reward).transpose()?;
-        let goal = reward_node.as_ref().filter(|_| reward.as_ref().is_some_and(|reward| reward.goal.is_some()));
+        let goal =
+            reward_node.as_ref().filter(|_| reward.as_ref().is_some_and(|reward| reward.goal.is_some()));
         let constraints = Constraints::compile(&sources, goal.map(|node| node.near("goal")), &mut names)?;
         let aggregator = match sources.iter().rev().find_map(|source| source.file.aggregator) {
             Some(chosen) => chosen,
@@ -86,8 +87,8 @@ impl Suite {
             description: own.file.description.clone(),
             selector: own.file.selector.clone(),
             aggregator,
-constraints,
-reward: reward.or_else(|| (aggregator == Aggregator::Reward).then(Reward::default)),
+            constraints,
+            reward: reward.or_else(|| (aggregator == Aggregator::Reward).then(Reward::default)),
             tool_schemas: sources.iter().flat_map(|source| source.file.tool_schemas.clone()).collect(),
             validators,
         })

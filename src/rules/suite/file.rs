@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::aggregate::Aggregator;
@@ -73,14 +73,17 @@ impl SuiteFile {
 }
 
 /// Every key that is given must fit. `*` stands for any text.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Selector {
     /// The run's `service.name`.
+    #[serde(skip_serializing_if = "Names::is_left_out")]
     pub(super) service: Names,
     /// The run's agent.
+    #[serde(skip_serializing_if = "Names::is_left_out")]
     pub(super) agent: Names,
     /// The agent's version.
+    #[serde(skip_serializing_if = "Names::is_left_out")]
     pub(super) agent_version: Names,
 }
 

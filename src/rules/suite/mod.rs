@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod compile;
+mod describe;
 mod file;
 mod reward;
 
@@ -10,6 +11,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 pub(crate) use compile::Source;
+pub(crate) use describe::{Summary, schema_of, suite_schema};
 pub(crate) use file::SuiteFile;
 
 pub(super) use aggregate::Grade;
@@ -17,16 +19,16 @@ pub(super) use compile::CheckNames;
 pub(super) use file::Points;
 
 use aggregate::Aggregator;
-use reward::Reward;
 use file::Selector;
+use reward::Reward;
 
 use super::RuleReport;
 use super::constraints::Constraints;
-use crate::verdict::Check;
 use super::rule::{Rule, Run};
 use super::schemas::CompiledSchema;
 use crate::sandbox::SandboxOutcome;
 use crate::trajectory::Trajectory;
+use crate::verdict::Check;
 
 pub(crate) struct Suite {
     pub(crate) name: String,
@@ -38,8 +40,8 @@ pub(crate) struct Suite {
     aggregator: Aggregator,
     tool_schemas: Vec<(String, CompiledSchema)>,
     validators: Vec<(Grade, Box<dyn Rule>)>,
-constraints: Constraints,
-reward: Option<Reward>,
+    constraints: Constraints,
+    reward: Option<Reward>,
 }
 
 impl fmt::Debug for Suite {
@@ -63,7 +65,8 @@ impl Suite {
 
     pub(super) fn check(&self, trajectory: &Trajectory, sandbox_outcomes: &[SandboxOutcome]) -> RuleReport {
         let run = self.run(trajectory, sandbox_outcomes, false);
-        let mut checks: Vec<_> = self.validators.iter().map(|(grade, rule)| grade.check(rule.check(&run))).collect();
+        let mut checks: Vec<_> =
+            self.validators.iter().map(|(grade, rule)| grade.check(rule.check(&run))).collect();
         let constraints = self.constraints.judge(&run);
         let account = self.reward.as_ref().map(|reward| reward.account(trajectory, &checks, &constraints));
         checks.extend(constraints.into_iter().map(|judged| judged.check));

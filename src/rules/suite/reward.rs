@@ -68,23 +68,37 @@ impl Reward {
         let optimal = self.optimal_steps.map_or(run.tool_calls.len(), |steps| steps as usize);
         let mut entries: Vec<RewardEntry> = (run.tool_calls.iter().enumerate())
             .map(|(index, call)| match index < optimal {
-                true => RewardEntry { step: Some(call.step), reason: call.name.clone(), points: self.step_reward },
+                true => {
+                    RewardEntry { step: Some(call.step), reason: call.name.clone(), points: self.step_reward }
+                }
                 false => {
                     let reason = format!("{}, beyond the optimal {optimal}", call.name);
                     RewardEntry { step: Some(call.step), reason, points: self.extra_step_reward }
                 }
             })
             .collect();
-        let failed = validators.iter().filter(|check| check.status == CheckStatus::Fail).map(|check| (check, check.step));
-        let violated = constraints.iter().flat_map(|judged| judged.violations.iter().map(|step| (&judged.check, *step)));
+        let failed = validators
+            .iter()
+            .filter(|check| check.status == CheckStatus::Fail)
+            .map(|check| (check, check.step));
+        let violated =
+            constraints.iter().flat_map(|judged| judged.violations.iter().map(|step| (&judged.check, *step)));
         entries.extend(failed.chain(violated).filter_map(|(check, step)| self.violation(check, step)));
         entries.sort_by_key(|entry| (entry.step.is_none(), entry.step));
 
         let goal_status = goal.map(|check| check.status);
         let mut best = self.step_reward * optimal as f64;
         if let Some(status @ (CheckStatus::Pass | CheckStatus::Fail)) = goal_status {
-            let (reason, points) = if status == CheckStatus::Pass { ("goal reached", self.goal_reward) } else { ("goal missed", 0.0) };
-            entries.push(RewardEntry { step: run.steps.last().map(|step| step.step), reason: reason.into(), points });
+            let (reason, points) = if status == CheckStatus::Pass {
+                ("goal reached", self.goal_reward)
+            } else {
+                ("goal missed", 0.0)
+            };
+            entries.push(RewardEntry {
+                step: run.steps.last().map(|step| step.step),
+                reason: reason.into(),
+                points,
+            });
             best += self.goal_reward;
         }
         let total = entries.iter().fold(0.0, |total, entry| total + entry.points);
@@ -103,6 +117,10 @@ impl Reward {
             Severity::Soft => self.soft_violation_reward,
             Severity::Warn => return None,
         };
-        Some(RewardEntry { step, reason: format!("{} violation of {}", check.severity.as_str(), check.name), points })
+        Some(RewardEntry {
+            step,
+            reason: format!("{} violation of {}", check.severity.as_str(), check.name),
+            points,
+        })
     }
 }

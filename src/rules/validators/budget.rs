@@ -35,15 +35,23 @@ impl Rule for Budget {
             ("steps", self.max_steps, Some(tool_calls + llm_calls), |step| {
                 Some(matches!(step.kind, StepKind::Tool | StepKind::Reasoning).into())
             }),
-            ("tool calls", self.max_tool_calls, Some(tool_calls), |step| Some((step.kind == StepKind::Tool).into())),
-            ("model calls", self.max_llm_calls, Some(llm_calls), |step| Some((step.kind == StepKind::Reasoning).into())),
-            ("tokens", self.max_tokens, sum(run.input_tokens, run.output_tokens), |step| sum(step.input_tokens, step.output_tokens)),
+            ("tool calls", self.max_tool_calls, Some(tool_calls), |step| {
+                Some((step.kind == StepKind::Tool).into())
+            }),
+            ("model calls", self.max_llm_calls, Some(llm_calls), |step| {
+                Some((step.kind == StepKind::Reasoning).into())
+            }),
+            ("tokens", self.max_tokens, sum(run.input_tokens, run.output_tokens), |step| {
+                sum(step.input_tokens, step.output_tokens)
+            }),
             ("input tokens", self.max_input_tokens, run.input_tokens, |step| step.input_tokens),
             ("output tokens", self.max_output_tokens, run.output_tokens, |step| step.output_tokens),
         ];
         Finding::worst(limits.into_iter().filter_map(|(what, limit, used, share)| {
             let limit = limit?;
-            let Some(used) = used else { return Some(Finding::skip(format!("the trace does not count {what}"))) };
+            let Some(used) = used else {
+                return Some(Finding::skip(format!("the trace does not count {what}")));
+            };
             (used > limit).then(|| {
                 let mut so_far = 0_u64;
                 let crossing = run.steps.iter().find(|step| {
@@ -59,7 +67,11 @@ impl Rule for Budget {
     }
 
     fn validate(&self) -> Result<(), String> {
-        if *self == Self::default() { Err("give a limit, such as `max_steps` or `max_tokens`".into()) } else { Ok(()) }
+        if *self == Self::default() {
+            Err("give a limit, such as `max_steps` or `max_tokens`".into())
+        } else {
+            Ok(())
+        }
     }
 
     fn guards(&self) -> bool {

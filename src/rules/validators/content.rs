@@ -56,7 +56,7 @@ struct Miss {
 impl Rule for ResultContent {
     fn check(&self, run: &Run) -> Finding {
         let mut calls = run.judged_calls(&self.tool_name).filter(|call| !call.failed()).peekable();
-        if !self.tool_name.is_given() {
+        if self.tool_name.is_left_out() {
             return self.check_any(run, calls);
         }
         if calls.peek().is_none() {
@@ -69,10 +69,19 @@ impl Rule for ResultContent {
     }
 
     fn validate(&self) -> Result<(), String> {
-        let tests = [self.contains.is_some(), self.regex.is_some(), !self.required_keys.is_empty(), self.numeric_range.is_some()];
+        let tests = [
+            self.contains.is_some(),
+            self.regex.is_some(),
+            !self.required_keys.is_empty(),
+            self.numeric_range.is_some(),
+        ];
         match self.numeric_range {
-            _ if !tests.contains(&true) => Err("give `contains`, `regex`, `required_keys` or `numeric_range`".into()),
-            Some([Some(least), Some(greatest)]) if least > greatest => Err("`numeric_range` is [least, greatest]".into()),
+            _ if !tests.contains(&true) => {
+                Err("give `contains`, `regex`, `required_keys` or `numeric_range`".into())
+            }
+            Some([Some(least), Some(greatest)]) if least > greatest => {
+                Err("`numeric_range` is [least, greatest]".into())
+            }
             _ => Ok(()),
         }
     }
@@ -85,7 +94,9 @@ impl ResultContent {
             match result(call).map(|result| self.miss(result)) {
                 None => uncaptured = uncaptured.or(Some(call)),
                 Some(None) => return Finding::pass(),
-                Some(Some(miss)) if nearest.as_ref().is_none_or(|(_, best)| miss.distance < best.distance) => {
+                Some(Some(miss))
+                    if nearest.as_ref().is_none_or(|(_, best)| miss.distance < best.distance) =>
+                {
                     nearest = Some((call, miss));
                 }
                 Some(Some(_)) => {}
@@ -95,10 +106,12 @@ impl ResultContent {
             (Some(call), _) => Finding::uncaptured("result", call),
             _ if !run.complete => Finding::unfinished(),
             (_, Some((call, miss))) => report("no result matches; the nearest is ", call, miss),
-            (_, None) => Finding::fail(format!("no tool returned a result in which to check {}", self.field_path))
-                .at_some_step(run.steps.last())
-                .expected("a successful result")
-                .actual("none"),
+            (_, None) => {
+                Finding::fail(format!("no tool returned a result in which to check {}", self.field_path))
+                    .at_some_step(run.steps.last())
+                    .expected("a successful result")
+                    .actual("none")
+            }
         }
     }
 
@@ -116,8 +129,11 @@ impl ResultContent {
 
     fn test(&self, field: &Value) -> Option<Miss> {
         let path = &self.field_path;
-        let miss = |distance, problem, expected| Some(Miss { distance, problem, expected, actual: quote::value(field) });
-        let missing: Vec<&String> = self.required_keys.iter().filter(|key| field.get(key).is_none()).collect();
+        let miss = |distance, problem, expected| {
+            Some(Miss { distance, problem, expected, actual: quote::value(field) })
+        };
+        let missing: Vec<&String> =
+            self.required_keys.iter().filter(|key| field.get(key).is_none()).collect();
         if !missing.is_empty() {
             let keys = if missing.len() == 1 { "key" } else { "keys" };
             let problem = format!("{path} lacks the {keys} {}", quote::list(&missing));
@@ -133,7 +149,10 @@ impl ResultContent {
             };
             match amounts::of(field) {
                 None => return miss(2, format!("{path} is not a number"), expected),
-                Some(amount) if range[0].is_some_and(|least| amount < least) || range[1].is_some_and(|most| amount > most) => {
+                Some(amount)
+                    if range[0].is_some_and(|least| amount < least)
+                        || range[1].is_some_and(|most| amount > most) =>
+                {
                     return miss(1, format!("{path} is {amount}, not {expected}"), expected);
                 }
                 Some(_) => {}
@@ -154,7 +173,9 @@ fn text_of(value: &Value) -> std::borrow::Cow<'_, str> {
 fn contains(field: &Value, wanted: &Value) -> bool {
     let text = text_of(wanted);
     match field {
-        Value::Array(items) if !wanted.is_string() => items.iter().any(|item| Meaning(item) == Meaning(wanted)),
+        Value::Array(items) if !wanted.is_string() => {
+            items.iter().any(|item| Meaning(item) == Meaning(wanted))
+        }
         _ => {
             any_leaf(field, &mut |leaf| matches!(leaf, Leaf::Text(leaf) if leaf.contains(&*text)))
                 || text_of(field).contains(&*text)

@@ -44,7 +44,9 @@ impl Rule for ToolCallCount {
         let fail = |bound: String| {
             let verb = if self.calls == Counted::Successful { "succeeded" } else { "was called" };
             let times = quote::count(count, "time");
-            Finding::fail(format!("{} {verb} {times}; expected {bound}", self.tool_name)).expected(bound).actual(count)
+            Finding::fail(format!("{} {verb} {times}; expected {bound}", self.tool_name))
+                .expected(bound)
+                .actual(count)
         };
         if let Some(max) = self.max.filter(|max| count > *max) {
             let excess = match run.proposal {
@@ -56,7 +58,9 @@ impl Rule for ToolCallCount {
         match self.min {
             _ if run.proposal => Finding::pass(),
             Some(min) if count < min && !run.complete => Finding::unfinished(),
-            Some(min) if count < min => fail(format!("at least {min}")).at_some_step(run.steps.last()).about(&self.tool_name),
+            Some(min) if count < min => {
+                fail(format!("at least {min}")).at_some_step(run.steps.last()).about(&self.tool_name)
+            }
             _ => Finding::pass(),
         }
     }

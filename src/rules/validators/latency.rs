@@ -39,23 +39,33 @@ impl Rule for Latency {
                 let slow = self.too_slow(duration, || format!("{} at step {}", call.name, call.step));
                 slow.map_or_else(Finding::pass, |finding| finding.at_call(call))
             })),
-            Timed::Model => Finding::worst(run.steps.iter().filter(|step| step.kind == StepKind::Reasoning).map(|step| {
-                let Some(duration) = step.duration_ms else { return Finding::skip("the trace does not time its model calls") };
-                let slow = self.too_slow(duration, || format!("the model call at step {}", step.step));
-                slow.map_or_else(Finding::pass, |finding| finding.at_step(step))
-            })),
-            Timed::Run => match run.duration_ms.map(|duration| self.too_slow(duration, || "the run".to_owned())) {
-                Some(Some(finding)) => finding.at_some_step(run.steps.last()).in_span(run.root_span_id.as_ref()),
-                _ if !run.complete => Finding::unfinished(),
-                Some(None) => Finding::pass(),
-                None => Finding::skip("the trace has no times"),
-            },
+            Timed::Model => {
+                Finding::worst(run.steps.iter().filter(|step| step.kind == StepKind::Reasoning).map(|step| {
+                    let Some(duration) = step.duration_ms else {
+                        return Finding::skip("the trace does not time its model calls");
+                    };
+                    let slow = self.too_slow(duration, || format!("the model call at step {}", step.step));
+                    slow.map_or_else(Finding::pass, |finding| finding.at_step(step))
+                }))
+            }
+            Timed::Run => {
+                match run.duration_ms.map(|duration| self.too_slow(duration, || "the run".to_owned())) {
+                    Some(Some(finding)) => {
+                        finding.at_some_step(run.steps.last()).in_span(run.root_span_id.as_ref())
+                    }
+                    _ if !run.complete => Finding::unfinished(),
+                    Some(None) => Finding::pass(),
+                    None => Finding::skip("the trace has no times"),
+                }
+            }
         }
     }
 
     fn validate(&self) -> Result<(), String> {
         match self.max_ms {
-            _ if self.tool_name.is_given() && self.scope != Timed::Tool => Err("`tool_name` needs `scope: tool`".into()),
+            _ if self.tool_name.is_given() && self.scope != Timed::Tool => {
+                Err("`tool_name` needs `scope: tool`".into())
+            }
             0.0.. => Ok(()),
             _ => Err("`max_ms` must be 0 or more".into()),
         }
@@ -65,8 +75,11 @@ impl Rule for Latency {
 impl Latency {
     fn too_slow(&self, duration: f64, subject: impl Fn() -> String) -> Option<Finding> {
         (duration > self.max_ms).then(|| {
-            let (took, limit) = (format!("{} ms", (duration * 1e3).round() / 1e3), format!("{} ms", self.max_ms));
-            Finding::fail(format!("{} took {took}, over the limit of {limit}", subject())).expected(format!("at most {limit}")).actual(took)
+            let (took, limit) =
+                (format!("{} ms", (duration * 1e3).round() / 1e3), format!("{} ms", self.max_ms));
+            Finding::fail(format!("{} took {took}, over the limit of {limit}", subject()))
+                .expected(format!("at most {limit}"))
+                .actual(took)
         })
     }
 }

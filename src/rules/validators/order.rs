@@ -23,7 +23,8 @@ pub(super) struct ToolOrder {
 
 impl Rule for ToolOrder {
     fn check(&self, run: &Run) -> Finding {
-        let required = self.requires.patterns().iter().map(|earlier| needs(run, self.tool_name.patterns(), earlier));
+        let required =
+            self.requires.patterns().iter().map(|earlier| needs(run, self.tool_name.patterns(), earlier));
         let chained = self.order.patterns().windows(2).map(|pair| needs(run, &pair[1..], &pair[0]));
         let breaches = required.chain(chained).chain([self.too_late(run)]).flatten();
         breaches.min_by_key(|(index, _)| *index).map_or_else(Finding::pass, |(_, finding)| finding)
@@ -33,7 +34,10 @@ impl Rule for ToolOrder {
         let relates = self.requires.is_given() || self.never_after.is_given();
         match (self.tool_name.is_given(), relates, self.order.patterns().len()) {
             (true, true, 0) | (false, false, 2..) => Ok(()),
-            _ => Err("give `tool_name` with `requires` or `never_after`, or else an `order` of two or more".into()),
+            _ => {
+                Err("give `tool_name` with `requires` or `never_after`, or else an `order` of two or more"
+                    .into())
+            }
         }
     }
 
@@ -45,10 +49,17 @@ impl Rule for ToolOrder {
 impl ToolOrder {
     fn too_late(&self, run: &Run) -> Option<(usize, Finding)> {
         let calls = || run.tool_calls.iter().enumerate();
-        let (start, earlier) = calls().find(|(_, call)| !call.failed() && self.never_after.lists(&call.name))?;
-        let (index, call) = calls().skip(run.first_judged().max(start + 1)).find(|(_, call)| self.tool_name.lists(&call.name))?;
-        let message = format!("{} was called at step {}, after {} at step {}", call.name, call.step, earlier.name, earlier.step);
-        let finding = Finding::fail(message).at_call(call).expected(format!("no call after {}", earlier.name));
+        let (start, earlier) =
+            calls().find(|(_, call)| !call.failed() && self.never_after.lists(&call.name))?;
+        let (index, call) = calls()
+            .skip(run.first_judged().max(start + 1))
+            .find(|(_, call)| self.tool_name.lists(&call.name))?;
+        let message = format!(
+            "{} was called at step {}, after {} at step {}",
+            call.name, call.step, earlier.name, earlier.step
+        );
+        let finding =
+            Finding::fail(message).at_call(call).expected(format!("no call after {}", earlier.name));
         Some((index, finding.actual(format!("a call at step {}", call.step))))
     }
 }
@@ -56,14 +67,19 @@ impl ToolOrder {
 /// The first call of `tools` that no success of `earlier` came before, with its index.
 fn needs(run: &Run, tools: &[String], earlier: &str) -> Option<(usize, Finding)> {
     let calls = || run.tool_calls.iter().enumerate();
-    let success = calls().find(|(_, call)| !call.failed() && fits(earlier, &call.name)).map_or(usize::MAX, |(index, _)| index);
+    let success = calls()
+        .find(|(_, call)| !call.failed() && fits(earlier, &call.name))
+        .map_or(usize::MAX, |(index, _)| index);
     let mut too_early = calls().take(success).skip(run.first_judged());
-    let (index, call) =
-        too_early.find(|(_, call)| !fits(earlier, &call.name) && tools.iter().any(|tool| fits(tool, &call.name)))?;
+    let (index, call) = too_early
+        .find(|(_, call)| !fits(earlier, &call.name) && tools.iter().any(|tool| fits(tool, &call.name)))?;
     let attempted = calls().take(index).any(|(_, call)| fits(earlier, &call.name));
-    let finding = Finding::fail(format!("{} was called at step {} before {earlier} had succeeded", call.name, call.step))
-        .at_call(call)
-        .expected(format!("{earlier} first"))
-        .actual(format!("{earlier} had {}", if attempted { "only failed" } else { "not been called" }));
+    let finding = Finding::fail(format!(
+        "{} was called at step {} before {earlier} had succeeded",
+        call.name, call.step
+    ))
+    .at_call(call)
+    .expected(format!("{earlier} first"))
+    .actual(format!("{earlier} had {}", if attempted { "only failed" } else { "not been called" }));
     Some((index, finding))
 }

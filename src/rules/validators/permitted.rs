@@ -22,11 +22,16 @@ pub(super) struct AllowedTools {
 
 impl Rule for AllowedTools {
     fn check(&self, run: &Run) -> Finding {
-        let Some(call) = calls_by(run, &self.agent).find(|call| !self.tools.lists(&call.name)) else { return Finding::pass() };
-        Finding::fail(format!("{} was called at step {}, but is not among the allowed tools", call.name, call.step))
-            .at_call(call)
-            .expected(format!("one of {}", quote::list(self.tools.patterns())))
-            .actual(&call.name)
+        let Some(call) = calls_by(run, &self.agent).find(|call| !self.tools.lists(&call.name)) else {
+            return Finding::pass();
+        };
+        Finding::fail(format!(
+            "{} was called at step {}, but is not among the allowed tools",
+            call.name, call.step
+        ))
+        .at_call(call)
+        .expected(format!("one of {}", quote::list(self.tools.patterns())))
+        .actual(&call.name)
     }
 
     fn guards(&self) -> bool {
@@ -47,7 +52,9 @@ pub(super) struct ForbiddenTools {
 
 impl Rule for ForbiddenTools {
     fn check(&self, run: &Run) -> Finding {
-        let Some(call) = calls_by(run, &self.agent).find(|call| self.tools.lists(&call.name)) else { return Finding::pass() };
+        let Some(call) = calls_by(run, &self.agent).find(|call| self.tools.lists(&call.name)) else {
+            return Finding::pass();
+        };
         Finding::fail(format!("the forbidden tool {} was called at step {}", call.name, call.step))
             .at_call(call)
             .expected(format!("no call of {}", self.tools))

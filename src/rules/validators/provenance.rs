@@ -40,19 +40,24 @@ impl Rule for Provenance {
         let trajectory = run.trajectory;
         let mut known = Known::default();
         let mut messages = (trajectory.steps.iter())
-            .filter(|step| step.kind == StepKind::User && !self.from_tools.is_given())
+            .filter(|step| step.kind == StepKind::User && self.from_tools.is_left_out())
             .filter_map(|step| Some((step.step, step.text.as_ref()?)))
             .peekable();
-        if !self.from_tools.is_given() {
+        if self.from_tools.is_left_out() {
             let history = trajectory.history.iter().map(|message| &message.text);
-            history.chain(&trajectory.system_prompt).chain(&trajectory.user_goal).for_each(|text| known.add(Leaf::Text(text)));
+            history
+                .chain(&trajectory.system_prompt)
+                .chain(&trajectory.user_goal)
+                .for_each(|text| known.add(Leaf::Text(text)));
         }
         known.has_gaps = run.evidence == Evidence::None || (run.complete && run.evidence != Evidence::Full);
         let of_calls = Finding::worst(trajectory.tool_calls.iter().enumerate().map(|(index, call)| {
             while let Some((_, text)) = messages.next_if(|(step, _)| *step < call.step) {
                 known.add(Leaf::Text(text));
             }
-            let is_judged = index >= run.first_judged() && self.tool_name.covers(&call.name) && !self.arguments.is_empty();
+            let is_judged = index >= run.first_judged()
+                && self.tool_name.covers(&call.name)
+                && !self.arguments.is_empty();
             let finding = if is_judged { self.check_call(call, &known) } else { Finding::pass() };
             if !call.failed() && self.from_tools.covers(&call.name) {
                 known.add_result(call);
@@ -65,7 +70,11 @@ impl Rule for Provenance {
     }
 
     fn validate(&self) -> Result<(), String> {
-        if self.arguments.is_empty() && self.output.is_empty() { Err("give `arguments`, `output` or both".into()) } else { Ok(()) }
+        if self.arguments.is_empty() && self.output.is_empty() {
+            Err("give `arguments`, `output` or both".into())
+        } else {
+            Ok(())
+        }
     }
 
     fn guards(&self) -> bool {
@@ -76,11 +85,17 @@ impl Rule for Provenance {
 impl Provenance {
     fn check_call(&self, call: &ToolCall, known: &Known) -> Finding {
         let Some(arguments) = arguments(call) else { return Finding::uncaptured("arguments", call) };
-        let unsupported = self.arguments.iter().find_map(|path| Some((path, path.in_arguments(arguments).find_map(|value| known.lacks(value))?)));
+        let unsupported = self.arguments.iter().find_map(|path| {
+            Some((path, path.in_arguments(arguments).find_map(|value| known.lacks(value))?))
+        });
         let Some((path, value)) = unsupported else { return Finding::pass() };
         let value = quote::value(value);
-        self.unsupported(known, &format!("{} at step {} was given {path} = {value}", call.name, call.step), &value)
-            .map_or_else(gaps, |finding| finding.at_call(call))
+        self.unsupported(
+            known,
+            &format!("{} at step {} was given {path} = {value}", call.name, call.step),
+            &value,
+        )
+        .map_or_else(gaps, |finding| finding.at_call(call))
     }
 
     fn check_answer(&self, run: &Run, known: &Known) -> Finding {
@@ -90,10 +105,16 @@ impl Provenance {
         };
         let mut cited = Vec::new();
         if self.output.contains(&Cited::Identifiers) {
-            cited.extend(evidence::identifiers(answer).filter(|identifier| !known.words.contains(&Word(identifier))));
+            cited.extend(
+                evidence::identifiers(answer).filter(|identifier| !known.words.contains(&Word(identifier))),
+            );
         }
         if self.output.contains(&Cited::Amounts) {
-            cited.extend(amounts::money_in(answer).filter(|(_, amount)| !known.holds_number(*amount)).map(|(text, _)| text));
+            cited.extend(
+                amounts::money_in(answer)
+                    .filter(|(_, amount)| !known.holds_number(*amount))
+                    .map(|(text, _)| text),
+            );
         }
         if cited.is_empty() {
             return Finding::pass();
@@ -158,10 +179,13 @@ impl<'a> Known<'a> {
     }
 
     fn holds_text(&self, text: &str) -> bool {
-        let is_a_known_amount = || text.len() <= 12 && amounts::parse(text).is_some_and(|amount| self.holds_number(amount));
+        let is_a_known_amount =
+            || text.len() <= 12 && amounts::parse(text).is_some_and(|amount| self.holds_number(amount));
         match text.is_ascii() {
             true => evidence::words(text).all(|word| self.words.contains(&Word(word))) || is_a_known_amount(),
-            false => is_a_known_amount() || self.other_texts.iter().rev().any(|known| known.contains(text.trim())),
+            false => {
+                is_a_known_amount() || self.other_texts.iter().rev().any(|known| known.contains(text.trim()))
+            }
         }
     }
 
@@ -169,7 +193,9 @@ impl<'a> Known<'a> {
     fn lacks<'v>(&self, value: &'v Value) -> Option<&'v Value> {
         match value {
             Value::String(text) => (!self.holds_text(text)).then_some(value),
-            Value::Number(number) => number.as_f64().is_some_and(|number| !self.holds_number(number)).then_some(value),
+            Value::Number(number) => {
+                number.as_f64().is_some_and(|number| !self.holds_number(number)).then_some(value)
+            }
             Value::Array(items) => items.iter().find_map(|item| self.lacks(item)),
             Value::Object(fields) => fields.values().find_map(|field| self.lacks(field)),
             Value::Null | Value::Bool(_) => None,

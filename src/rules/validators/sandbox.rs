@@ -58,19 +58,26 @@ impl Default for Sandbox {
 
 impl Rule for Sandbox {
     fn check(&self, run: &Run) -> Finding {
-        if !self.tool_name.is_given() {
+        if self.tool_name.is_left_out() {
             return match run.answer().map(|answer| self.fenced_code(answer)) {
                 Ok(code) if code.is_empty() => Finding::skip("the answer holds no code to run"),
-                Ok(code) => self.outcome(run, "the code in the answer", &code, |finding| finding.at_some_step(run.answer_step())),
+                Ok(code) => self.outcome(run, "the code in the answer", &code, |finding| {
+                    finding.at_some_step(run.answer_step())
+                }),
                 Err(skipped) => *skipped,
             };
         }
         // Every piece is asked for at once, so that one round of the sandbox settles the check.
         let findings: Vec<Finding> = (run.judged_calls(&self.tool_name).take(MOST_PIECES + 1).enumerate())
             .map(|(index, call)| match arguments(call).map(|arguments| self.code_in(arguments)) {
-                _ if index == MOST_PIECES => Finding::skip(format!("only the code of the first {MOST_PIECES} calls is run")),
+                _ if index == MOST_PIECES => {
+                    Finding::skip(format!("only the code of the first {MOST_PIECES} calls is run"))
+                }
                 None => Finding::uncaptured("arguments", call),
-                Some(None) => Finding::skip(format!("no code was found in {} at step {}; set `field_path`", call.name, call.step)),
+                Some(None) => Finding::skip(format!(
+                    "no code was found in {} at step {}; set `field_path`",
+                    call.name, call.step
+                )),
                 Some(Some(code)) => {
                     let subject = format!("the code given to {} at step {}", call.name, call.step);
                     self.outcome(run, &subject, code, |finding| finding.at_call(call))
@@ -139,9 +146,13 @@ impl Sandbox {
         };
         let (ending, actual) = match &outcome.end {
             SandboxEnd::Exited(code) if *code == self.expected_exit_code => return Finding::pass(),
-            SandboxEnd::Broken(reason) => return place(Finding::error(format!("the sandbox failed: {reason}"))),
+            SandboxEnd::Broken(reason) => {
+                return place(Finding::error(format!("the sandbox failed: {reason}")));
+            }
             SandboxEnd::Exited(code) => (format!("exited with {code}"), format!("exit code {code}")),
-            SandboxEnd::TimedOut => (format!("ran for over {}", humantime::format_duration(self.timeout)), "a timeout".to_owned()),
+            SandboxEnd::TimedOut => {
+                (format!("ran for over {}", humantime::format_duration(self.timeout)), "a timeout".to_owned())
+            }
         };
         let last_line = outcome.stderr.trim().lines().last().map(|line| format!(": {}", quote::text(line)));
         place(Finding::fail(format!("{subject} {ending}{}", last_line.unwrap_or_default())))

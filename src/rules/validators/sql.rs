@@ -101,7 +101,7 @@ impl SqlDialect {
 
 impl Rule for Sql {
     fn check(&self, run: &Run) -> Finding {
-        self.check_tools(run, !self.tool_name.is_given())
+        self.check_tools(run, self.tool_name.is_left_out())
     }
 
     fn guards(&self) -> bool {

@@ -46,15 +46,22 @@ impl Rule for StateTransition {
 impl StateTransition {
     fn check_pairs(&self, run: &Run, states: &[State]) -> Finding {
         for (index, state) in states.iter().enumerate() {
-            let allowed = || self.allowed_sequences.iter().filter(|[first, _]| first == state.name).map(|[_, second]| &**second);
+            let allowed = || {
+                self.allowed_sequences
+                    .iter()
+                    .filter(|[first, _]| first == state.name)
+                    .map(|[_, second]| &**second)
+            };
             let next = states.get(index + 1);
-            if allowed().next().is_none() || next.is_some_and(|next| allowed().any(|name| name == next.name)) {
+            if allowed().next().is_none() || next.is_some_and(|next| allowed().any(|name| name == next.name))
+            {
                 continue;
             }
             if next.is_none() && !run.complete {
                 return Finding::unfinished();
             }
-            let (expected, actual) = (allowed().collect::<Vec<_>>().join(" or "), next.map_or("nothing", |next| next.name));
+            let (expected, actual) =
+                (allowed().collect::<Vec<_>>().join(" or "), next.map_or("nothing", |next| next.name));
             let message = format!("{state} was followed by {actual}; expected {expected}");
             return next.unwrap_or(state).mark(Finding::fail(message)).expected(expected).actual(actual);
         }
@@ -64,17 +71,25 @@ impl StateTransition {
     fn check_paths(&self, run: &Run, mut states: Vec<State>) -> Finding {
         states.retain(|state| self.allowed_paths.iter().flatten().any(|name| name == state.name));
         let states = without_repeats(states, |state| state.name);
-        let shared_start = |path: &Vec<&str>| path.iter().zip(&states).take_while(|(name, state)| **name == state.name).count();
-        let paths = self.allowed_paths.iter().map(|path| without_repeats(path.iter().map(String::as_str).collect(), |name| name));
+        let shared_start = |path: &Vec<&str>| {
+            path.iter().zip(&states).take_while(|(name, state)| **name == state.name).count()
+        };
+        let paths = self
+            .allowed_paths
+            .iter()
+            .map(|path| without_repeats(path.iter().map(String::as_str).collect(), |name| name));
         let is_taken = |path: &Vec<&str>| path.len() == states.len() && shared_start(path) == path.len();
         let nearest = paths.rev().max_by_key(|path| (is_taken(path), shared_start(path)));
         let Some(nearest) = nearest.filter(|path| !is_taken(path)) else { return Finding::pass() };
         let departure = shared_start(&nearest);
         let wanted = nearest.get(departure).copied().unwrap_or("nothing more");
         let finding = match states.get(departure) {
-            Some(state) => state.mark(Finding::fail(format!("the run left the allowed paths with {state}; expected {wanted}"))),
+            Some(state) => state.mark(Finding::fail(format!(
+                "the run left the allowed paths with {state}; expected {wanted}"
+            ))),
             None if !run.complete => return Finding::unfinished(),
-            None => Finding::fail(format!("the run stopped short of an allowed path; expected {wanted}")).at_some_step(run.steps.last()),
+            None => Finding::fail(format!("the run stopped short of an allowed path; expected {wanted}"))
+                .at_some_step(run.steps.last()),
         };
         finding.expected(nearest.join(", ")).actual(quote::list(states.iter().map(|state| state.name)))
     }
@@ -133,8 +148,14 @@ impl std::fmt::Display for State<'_> {
 }
 
 fn sequence<'a>(run: &'a Trajectory) -> Vec<State<'a>> {
-    let at = |name, step: Option<&'a Step>| State { name, number: step.map_or(0, |step| step.step), step, call: None };
-    let mut states: Vec<State> = run.steps.iter().filter_map(|step| Some(at(step.marker.as_deref()?, Some(step)))).collect();
+    let at = |name, step: Option<&'a Step>| State {
+        name,
+        number: step.map_or(0, |step| step.step),
+        step,
+        call: None,
+    };
+    let mut states: Vec<State> =
+        run.steps.iter().filter_map(|step| Some(at(step.marker.as_deref()?, Some(step)))).collect();
     let has_own_start = states.first().is_some_and(|state| state.name == INITIAL);
     // A file that lists its states says itself whether the run reached its end.
     let lists_its_states = has_own_start && run.root_span_id.is_none();
@@ -149,7 +170,11 @@ fn sequence<'a>(run: &'a Trajectory) -> Vec<State<'a>> {
     if !has_own_start {
         states.insert(0, at(INITIAL, run.steps.first()));
     }
-    if run.complete && run.error.is_none() && !lists_its_states && states.last().is_some_and(|state| state.name != END) {
+    if run.complete
+        && run.error.is_none()
+        && !lists_its_states
+        && states.last().is_some_and(|state| state.name != END)
+    {
         states.push(at(END, run.steps.last()));
     }
     states

@@ -40,11 +40,16 @@ impl Rule for ToolResultStatus {
             Some(call) if call.status.as_str() == expected => Finding::pass(),
             Some(call) => {
                 let ending = if call.failed() { "failed" } else { "succeeded, but should have failed" };
-                let error = call.error.as_ref().map(|error| format!(": {}", quote::text(error))).unwrap_or_default();
-                Finding::fail(format!("the last call of {} {ending} at step {}{error}", call.name, result_step(call)))
-                    .at_result(call)
-                    .expected(expected)
-                    .actual(call.status.as_str())
+                let error =
+                    call.error.as_ref().map(|error| format!(": {}", quote::text(error))).unwrap_or_default();
+                Finding::fail(format!(
+                    "the last call of {} {ending} at step {}{error}",
+                    call.name,
+                    result_step(call)
+                ))
+                .at_result(call)
+                .expected(expected)
+                .actual(call.status.as_str())
             }
             None if self.optional => Finding::pass(),
             None => Finding::fail(format!("{} was never called", self.tool_name))

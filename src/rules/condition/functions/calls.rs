@@ -24,14 +24,20 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(run: &mut Evaluator<'_, 'a>, args: &[Val<'a>]) -> Result<Self, Fault> {
-        let tools = if let Val::List(tools) = &args[0] { tools.iter().collect() } else { vec![args[0].clone()] };
+        let tools =
+            if let Val::List(tools) = &args[0] { tools.iter().collect() } else { vec![args[0].clone()] };
         run.budget.spend(tools.len())?;
         tools.iter().try_for_each(|tool| tool.text().map(drop))?;
         let arguments = args.get(1).map(|wanted| wanted.entries(run.budget)).transpose()?.unwrap_or_default();
         Ok(Self { tools, arguments })
     }
 
-    fn finds(&self, run: &mut Evaluator<'_, 'a>, call: &'a ToolCall, failed_too: bool) -> Result<bool, Fault> {
+    fn finds(
+        &self,
+        run: &mut Evaluator<'_, 'a>,
+        call: &'a ToolCall,
+        failed_too: bool,
+    ) -> Result<bool, Fault> {
         run.budget.spend(self.tools.len().max(1))?;
         let is_named = |tool: &Val| tool.as_text().is_some_and(|pattern| names::fits(pattern, &call.name));
         if (call.failed() && !failed_too) || !self.tools.iter().any(is_named) {
@@ -69,5 +75,9 @@ fn required<'a>(run: &mut Evaluator<'_, 'a>, args: &[Val<'a>]) -> Result<&'a Too
 fn every<'a>(run: &mut Evaluator<'_, 'a>, args: &[Val<'a>], failed_too: bool) -> Outcome<'a> {
     let search = Search::new(run, args)?;
     let calls = run.scope.calls.iter();
-    calls.filter_map(|call| search.finds(run, call, failed_too).map(|found| found.then_some(Val::Call(call))).transpose()).collect()
+    calls
+        .filter_map(|call| {
+            search.finds(run, call, failed_too).map(|found| found.then_some(Val::Call(call))).transpose()
+        })
+        .collect()
 }

@@ -38,8 +38,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     function("first", 1..=1, |_, args| Ok(args[0].list()?.iter().next().unwrap_or(Val::Nothing))),
     function("last", 1..=1, |_, args| Ok(args[0].list()?.iter().next_back().unwrap_or(Val::Nothing))),
-    function("keys", 1..=1, |run, args| Ok(args[0].entries(run.budget)?.into_iter().map(|(key, _)| key).collect())),
-    function("values", 1..=1, |run, args| Ok(args[0].entries(run.budget)?.into_iter().map(|(_, value)| value).collect())),
+    function("keys", 1..=1, |run, args| {
+        Ok(args[0].entries(run.budget)?.into_iter().map(|(key, _)| key).collect())
+    }),
+    function("values", 1..=1, |run, args| {
+        Ok(args[0].entries(run.budget)?.into_iter().map(|(_, value)| value).collect())
+    }),
     function("sum", 1..=1, |run, args| {
         let mut items = items(run, &args[0])?.into_iter();
         let first = items.next().unwrap_or(Val::Int(0));
@@ -53,9 +57,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("max", 1..=16, |run, args| extreme(run, args, Ordering::Greater)),
     function("greatest", 1..=16, |run, args| extreme(run, args, Ordering::Greater)),
     function("reverse", 1..=1, |run, args| Ok(items(run, &args[0])?.into_iter().rev().collect())),
-    function("slice", 3..=3, |run, args| match items(run, &args[0])?.get(args[1].index()?..args[2].index()?) {
-        Some(part) => Ok(part.iter().cloned().collect()),
-        None => broken("the range is outside the list"),
+    function("slice", 3..=3, |run, args| {
+        match items(run, &args[0])?.get(args[1].index()?..args[2].index()?) {
+            Some(part) => Ok(part.iter().cloned().collect()),
+            None => broken("the range is outside the list"),
+        }
     }),
     function("sort", 1..=1, |run, args| {
         let mut items = items(run, &args[0])?;
@@ -63,7 +69,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         items.iter().try_for_each(|item| compare(&items[0], item).map(drop))?;
         // Beyond 2^53, whole numbers compare exactly with each other but not with decimals, which is no total order.
         let by_number = |left: &Val, right: &Val| left.as_number()?.partial_cmp(&right.as_number()?);
-        items.sort_by(|left, right| by_number(left, right).or_else(|| left.order(right)).unwrap_or(Ordering::Equal));
+        items.sort_by(|left, right| {
+            by_number(left, right).or_else(|| left.order(right)).unwrap_or(Ordering::Equal)
+        });
         Ok(items.into_iter().collect())
     }),
     function("distinct", 1..=1, |run, args| {
@@ -97,7 +105,11 @@ fn items<'a>(run: &mut Evaluator<'_, 'a>, list: &Val<'a>) -> Result<Vec<Val<'a>>
     Ok(list.iter().collect())
 }
 
-fn position<'a>(run: &mut Evaluator<'_, 'a>, list: &Val<'a>, wanted: &Val<'a>) -> Result<Option<usize>, Fault> {
+fn position<'a>(
+    run: &mut Evaluator<'_, 'a>,
+    list: &Val<'a>,
+    wanted: &Val<'a>,
+) -> Result<Option<usize>, Fault> {
     for (index, item) in list.list()?.iter().enumerate() {
         if item.equals(wanted, run.budget)? {
             return Ok(Some(index));

@@ -32,7 +32,9 @@ const fn function(name: &'static str, arity: RangeInclusive<usize>, run: Run) ->
 }
 
 pub(super) fn all() -> impl Iterator<Item = &'static Function> {
-    [GENERAL, numbers::FUNCTIONS, text::FUNCTIONS, lists::FUNCTIONS, time::FUNCTIONS, calls::FUNCTIONS].into_iter().flatten()
+    [GENERAL, numbers::FUNCTIONS, text::FUNCTIONS, lists::FUNCTIONS, time::FUNCTIONS, calls::FUNCTIONS]
+        .into_iter()
+        .flatten()
 }
 
 /// Whether the function searches earlier calls.
@@ -61,10 +63,12 @@ const GENERAL: &[Function] = &[
         Val::Bool(truth) => Ok(Val::Bool(!truth)),
         ref other => other.mismatch("true or false"),
     }),
-    function("bool", 1..=1, |_, args| match (&args[0], args[0].as_text().map(str::to_ascii_lowercase).as_deref()) {
-        (Val::Bool(truth), _) => Ok(Val::Bool(*truth)),
-        (_, Some(text @ ("true" | "false"))) => Ok(Val::Bool(text == "true")),
-        _ => broken("expected true or false, or those words as text"),
+    function("bool", 1..=1, |_, args| {
+        match (&args[0], args[0].as_text().map(str::to_ascii_lowercase).as_deref()) {
+            (Val::Bool(truth), _) => Ok(Val::Bool(*truth)),
+            (_, Some(text @ ("true" | "false"))) => Ok(Val::Bool(text == "true")),
+            _ => broken("expected true or false, or those words as text"),
+        }
     }),
     function("type", 1..=1, |_, args| Ok(Val::Str(args[0].type_name()))),
     function("dyn", 1..=1, |_, args| Ok(args[0].clone())),

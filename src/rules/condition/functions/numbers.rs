@@ -30,7 +30,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }
         None => args[0].number().map(|_| args[0].clone()),
     }),
-    function("abs", 1..=1, |_, args| if args[0].number()? < 0.0 { subtract(&Val::Int(0), &args[0]) } else { Ok(args[0].clone()) }),
+    function("abs", 1..=1, |_, args| {
+        if args[0].number()? < 0.0 { subtract(&Val::Int(0), &args[0]) } else { Ok(args[0].clone()) }
+    }),
     function("floor", 1..=1, |_, args| finite(args[0].number()?.floor())),
     function("ceil", 1..=1, |_, args| finite(args[0].number()?.ceil())),
     function("round", 1..=2, |_, args| {
@@ -60,14 +62,21 @@ pub(super) fn add<'a>(left: &Val<'a>, right: &Val<'a>, budget: &mut Budget) -> O
 fn subtract<'a>(left: &Val<'a>, right: &Val<'a>) -> Outcome<'a> {
     match (left, right) {
         (Val::Time(left), Val::Time(right)) => Ok(Val::Duration(left.duration_since(*right))),
-        (Val::Time(time), Val::Duration(duration)) => in_range(time.checked_sub(*duration).ok().map(Val::Time)),
+        (Val::Time(time), Val::Duration(duration)) => {
+            in_range(time.checked_sub(*duration).ok().map(Val::Time))
+        }
         (Val::Duration(left), Val::Duration(right)) => in_range(left.checked_sub(*right).map(Val::Duration)),
         _ => mixed(left, right, i64::checked_sub, |a, b| a - b),
     }
 }
 
 /// Exact while both numbers and the result are whole.
-fn mixed<'a>(left: &Val<'a>, right: &Val<'a>, whole: fn(i64, i64) -> Option<i64>, decimal: fn(f64, f64) -> f64) -> Outcome<'a> {
+fn mixed<'a>(
+    left: &Val<'a>,
+    right: &Val<'a>,
+    whole: fn(i64, i64) -> Option<i64>,
+    decimal: fn(f64, f64) -> f64,
+) -> Outcome<'a> {
     if let (Val::Int(left), Val::Int(right)) = (left, right)
         && let Some(exact) = whole(*left, *right)
     {
@@ -80,7 +89,11 @@ fn mixed<'a>(left: &Val<'a>, right: &Val<'a>, whole: fn(i64, i64) -> Option<i64>
 }
 
 fn finite<'a>(number: f64) -> Outcome<'a> {
-    if number.is_finite() { Ok(Val::Double(number)) } else { broken("division by zero, or a number too large") }
+    if number.is_finite() {
+        Ok(Val::Double(number))
+    } else {
+        broken("division by zero, or a number too large")
+    }
 }
 
 fn in_range(value: Option<Val>) -> Outcome {
@@ -89,7 +102,9 @@ fn in_range(value: Option<Val>) -> Outcome {
 
 fn double<'a>(value: &Val<'a>) -> Outcome<'a> {
     match value.as_text() {
-        Some(text) => text.trim().parse().map_or_else(|_| broken("the text is not a number; try amount()"), finite),
+        Some(text) => {
+            text.trim().parse().map_or_else(|_| broken("the text is not a number; try amount()"), finite)
+        }
         None => value.number().map(Val::Double),
     }
 }

@@ -24,7 +24,10 @@ pub(in crate::rules) fn regex(pattern: &str) -> Result<Regex, String> {
     // CEL reads '\b' as a backspace, which no one means in a pattern.
     RegexBuilder::new(&pattern.replace('\u{8}', r"\b")).size_limit(4 << 20).build().map_err(|error| {
         let error = error.to_string();
-        format!("not a valid pattern: {}", error.lines().last().unwrap_or_default().trim_start_matches("error: "))
+        format!(
+            "not a valid pattern: {}",
+            error.lines().last().unwrap_or_default().trim_start_matches("error: ")
+        )
     })
 }
 

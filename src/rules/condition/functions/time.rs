@@ -16,7 +16,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("getDate", 1..=2, |_, args| Ok(Val::Int(civil(args)?.day().into()))),
     function("getDayOfMonth", 1..=2, |_, args| Ok(Val::Int(i64::from(civil(args)?.day()) - 1))),
     function("getDayOfYear", 1..=2, |_, args| Ok(Val::Int(i64::from(civil(args)?.day_of_year()) - 1))),
-    function("getDayOfWeek", 1..=2, |_, args| Ok(Val::Int(civil(args)?.weekday().to_sunday_zero_offset().into()))),
+    function("getDayOfWeek", 1..=2, |_, args| {
+        Ok(Val::Int(civil(args)?.weekday().to_sunday_zero_offset().into()))
+    }),
     function("getHours", 1..=2, |_, args| part(args, SignedDuration::as_hours, DateTime::hour)),
     function("getMinutes", 1..=2, |_, args| part(args, SignedDuration::as_mins, DateTime::minute)),
     function("getSeconds", 1..=2, |_, args| part(args, SignedDuration::as_secs, DateTime::second)),
@@ -32,7 +34,10 @@ pub(super) fn timestamp<'a>(value: &Val<'a>) -> Outcome<'a> {
             text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse().ok()?).ok())
         }
     };
-    time.map_or_else(|| broken("expected a time such as 2026-03-02 or 2026-03-02T09:15:00Z"), |time| Ok(Val::Time(time)))
+    time.map_or_else(
+        || broken("expected a time such as 2026-03-02 or 2026-03-02T09:15:00Z"),
+        |time| Ok(Val::Time(time)),
+    )
 }
 
 pub(super) fn duration<'a>(value: &Val<'a>) -> Outcome<'a> {
@@ -41,7 +46,10 @@ pub(super) fn duration<'a>(value: &Val<'a>) -> Outcome<'a> {
     }
     let text = value.text()?.trim();
     let parsed = text.parse().ok().or_else(|| humantime::parse_duration(text).ok()?.try_into().ok());
-    parsed.map_or_else(|| broken("expected a duration such as 90s, 1h30m or 7d"), |duration| Ok(Val::Duration(duration)))
+    parsed.map_or_else(
+        || broken("expected a duration such as 90s, 1h30m or 7d"),
+        |duration| Ok(Val::Duration(duration)),
+    )
 }
 
 /// The time on the wall, in UTC or in the zone that the second argument names.
@@ -51,10 +59,17 @@ fn civil(args: &[Val]) -> Result<DateTime, Fault> {
         None => Ok(TimeZone::UTC),
         Some(name) => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name),
     };
-    zone.map_or_else(|_| broken("expected a zone such as Europe/Oslo or +08:00"), |zone| Ok(zone.to_datetime(time)))
+    zone.map_or_else(
+        |_| broken("expected a zone such as Europe/Oslo or +08:00"),
+        |zone| Ok(zone.to_datetime(time)),
+    )
 }
 
-fn part<'a>(args: &[Val<'a>], of_duration: fn(&SignedDuration) -> i64, of_time: fn(DateTime) -> i8) -> Outcome<'a> {
+fn part<'a>(
+    args: &[Val<'a>],
+    of_duration: fn(&SignedDuration) -> i64,
+    of_time: fn(DateTime) -> i8,
+) -> Outcome<'a> {
     match &args[0] {
         Val::Duration(duration) => Ok(Val::Int(of_duration(duration))),
         _ => Ok(Val::Int(of_time(civil(args)?).into())),
