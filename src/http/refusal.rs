@@ -22,7 +22,7 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{reason}; send the request again"))
     }
 
-    /// This refusal's status and headers around a body in the route's own format.
+    /// A refusal's status and headers around a body in the route's own format.
     pub(super) fn with_body(status: StatusCode, body: impl IntoResponse) -> Response {
         let mut response = (status, body).into_response();
         if status == StatusCode::SERVICE_UNAVAILABLE {

@@ -61,7 +61,7 @@ impl AgentMetrics {
             ),
             changes: catalog.counter(
                 "jev_verdict_changes_total",
-                "Later revisions that changed the verdict of a run already counted.",
+                "Revisions that changed a run's verdict.",
                 &["from", "to"],
             ),
             judge_statuses: catalog.counter(

@@ -4,8 +4,10 @@ use axum::Json;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use prost::Message;
+use serde_json::json;
 
 use crate::http::Refusal;
+use crate::otlp::Signal;
 
 const PROTOBUF: &str = "application/x-protobuf";
 
@@ -14,6 +16,22 @@ pub(in crate::http) enum Encoding {
     Protobuf,
     #[default]
     Json,
+}
+
+/// The export response, which is the same message for traces and for logs.
+#[derive(Message)]
+struct Accepted {
+    #[prost(message, optional, tag = "1")]
+    partial_success: Option<Rejected>,
+}
+
+/// The spans or log records of an accepted request that were not taken.
+#[derive(Message)]
+pub(super) struct Rejected {
+    #[prost(int64, tag = "1")]
+    pub(super) count: i64,
+    #[prost(string, tag = "2")]
+    pub(super) reason: String,
 }
 
 /// `google.rpc.Status`, the body of every refusal.
@@ -35,11 +53,18 @@ impl Encoding {
         }
     }
 
-    /// An export response without `partial_success`: everything was taken.
-    pub(super) fn accept(self) -> Response {
-        match self {
-            Self::Protobuf => [(header::CONTENT_TYPE, PROTOBUF)].into_response(),
-            Self::Json => Json(serde_json::json!({})).into_response(),
+    pub(super) fn accept(self, signal: Signal, rejected: Option<Rejected>) -> Response {
+        match (self, rejected) {
+            (Self::Protobuf, partial_success) => {
+                ([(header::CONTENT_TYPE, PROTOBUF)], Accepted { partial_success }.encode_to_vec())
+                    .into_response()
+            }
+            (Self::Json, None) => Json(json!({})).into_response(),
+            (Self::Json, Some(Rejected { count, reason })) => {
+                let key = if signal == Signal::Traces { "rejectedSpans" } else { "rejectedLogRecords" };
+                Json(json!({"partialSuccess": {key: count.to_string(), "errorMessage": reason}}))
+                    .into_response()
+            }
         }
     }
 

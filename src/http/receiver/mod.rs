@@ -1,4 +1,4 @@
-//! The OTLP/HTTP receiver. It answers 200 only once the log has the whole request.
+//! The OTLP/HTTP receiver. It answers only once the log has taken the request.
 
 mod body;
 mod encoding;
@@ -16,9 +16,11 @@ use tokio::sync::Semaphore;
 
 use self::body::Bodies;
 pub(super) use self::encoding::Encoding;
+use self::encoding::Rejected;
 use super::{Api, Refusal};
 use crate::log::{LogError, Message};
 use crate::otlp::{self, Signal};
+use crate::pipeline::Event;
 use crate::telemetry::Throttle;
 
 /// Half of what a Kafka topic takes by default. An SDK's batch is often several times that.
@@ -55,7 +57,14 @@ pub(super) fn routes(api: &Api) -> Router {
 async fn answer(receiver: Arc<Receiver>, signal: Signal, request: Request) -> Response {
     let encoding = Encoding::of(request.headers()).unwrap_or_default();
     match receive(Arc::clone(&receiver), signal, request).await {
-        Ok(()) => encoding.accept(),
+        Ok(rejected) => {
+            if let Some(Rejected { count, reason }) = &rejected
+                && receiver.warnings.allows()
+            {
+                tracing::warn!(count, error = reason, "part of an OTLP request was refused");
+            }
+            encoding.accept(signal, rejected)
+        }
         Err(refusal) => {
             // Many exporters show their user nothing of an answer.
             if receiver.warnings.allows() {
@@ -70,7 +79,11 @@ async fn answer(receiver: Arc<Receiver>, signal: Signal, request: Request) -> Re
     }
 }
 
-async fn receive(receiver: Arc<Receiver>, signal: Signal, request: Request) -> Result<(), Refusal> {
+async fn receive(
+    receiver: Arc<Receiver>,
+    signal: Signal,
+    request: Request,
+) -> Result<Option<Rejected>, Refusal> {
     let (head, body) = request.into_parts();
     let body = receiver.bodies.read(body).await?;
     let encoding = media_type(&head.headers)?;
@@ -97,7 +110,7 @@ fn media_type(headers: &HeaderMap) -> Result<Encoding, Refusal> {
     }
 }
 
-fn append(api: &Api, signal: Signal, encoding: Encoding, body: Bytes) -> Result<(), Refusal> {
+fn append(api: &Api, signal: Signal, encoding: Encoding, body: Bytes) -> Result<Option<Rejected>, Refusal> {
     let topics = &api.settings.topics;
     let topic = match signal {
         Signal::Traces => &topics.input,
@@ -107,7 +120,7 @@ fn append(api: &Api, signal: Signal, encoding: Encoding, body: Bytes) -> Result<
     };
     // The protobuf encoding of a request without spans.
     if body.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
     otlp::check(&body, signal, &api.settings.limits).map_err(|error| {
         let too_large = error.reason == "too_large";
@@ -118,11 +131,28 @@ fn append(api: &Api, signal: Signal, encoding: Encoding, body: Bytes) -> Result<
     })?;
     let records = split::split(body, encoding, RECORD_SIZE)
         .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))?;
-    let messages = records.into_iter().map(|record| Message::new(topic, None, record)).collect();
-    api.log.append(messages).map_err(|error| match error {
-        LogError::Rejected(reason) => {
-            Refusal::new(StatusCode::BAD_REQUEST, format!("{topic} refused it: {reason}"))
+    let write = |records: Vec<Bytes>| {
+        api.log.append(records.into_iter().map(|record| Message::new(topic, None, record)).collect())
+    };
+    // At once if possible, or a log that each part fills would refuse the next on every retry.
+    match write(records.clone()) {
+        Err(LogError::Rejected(_)) => {}
+        written => return Ok(written.map(|()| None)?),
+    }
+    // A span that is too large for the topic must not take the others with it. Writing those twice is harmless.
+    let (usual, large): (Vec<_>, Vec<_>) =
+        records.into_iter().partition(|record| record.len() <= RECORD_SIZE);
+    write(usual)?;
+    let mut rejected: Option<Rejected> = None;
+    for record in large {
+        match write(vec![record]) {
+            Err(LogError::Rejected(reason)) => {
+                let what = if signal == Signal::Traces { "span" } else { "record" };
+                api.telemetry.report(Event::Skipped { what, reason: "too_large_for_topic", count: 1 });
+                rejected.get_or_insert(Rejected { count: 0, reason }).count += 1;
+            }
+            written => written?,
         }
-        retryable => retryable.into(),
-    })
+    }
+    Ok(rejected)
 }

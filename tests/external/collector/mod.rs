@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use prost::Message;
 use serde_json::{Value, json};
 
 use self::program::Program;
 use crate::support::kafka::Topics;
 use crate::support::service::Service;
-use crate::support::traces::{Capture, attribute};
+use crate::support::traces::{Capture, attribute, lone_span, spans_record};
 use crate::support::{data, jev, json_lines, stderr, stdout};
 
 static BINARY: LazyLock<String> = LazyLock::new(|| {
@@ -117,6 +119,25 @@ fn a_span_over_a_megabyte_passes_the_collector_and_the_receiver() {
     for run in [through_collector, direct] {
         assert_eq!(verdicts.latest(&run.trace_id)["verdict"], "success");
     }
+}
+
+#[test]
+fn a_span_that_the_topic_refuses_is_reported_and_costs_no_other() {
+    let topics = Topics::new("receiver-refused");
+    let service = Service::start(topics.config(), &[]).ready();
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise: String = (0..2_000_000).map(|_| random.alphanumeric()).collect();
+    let run = Capture::load("pydantic-ai", "happy");
+    let request = [spans_record(vec![lone_span(1, vec![attribute("page", &noise)])]), run.bytes()].concat();
+    let answer = service.post("/v1/traces", "application/x-protobuf", request).error_for_status().unwrap();
+    let partial =
+        ExportTraceServiceResponse::decode(answer.bytes().unwrap()).unwrap().partial_success.unwrap();
+    assert!(
+        partial.rejected_spans == 1 && partial.error_message.contains("max.message.bytes"),
+        "{partial:?}"
+    );
+    assert_eq!(service.metric("jev_skipped_total", &[r#"reason="too_large_for_topic""#]), 1.0);
+    assert_eq!(topics.follow("verdicts").latest(&run.trace_id)["verdict"], "success");
 }
 
 #[test]
