@@ -146,13 +146,14 @@ pub(super) fn call_error_kind(call: &ToolCall) -> Option<String> {
     call.failed().then(|| error_kind(&text().unwrap_or_default()))
 }
 
+#[rustfmt::skip]
 const ERROR_KINDS: &[(&str, &[&str])] = &[
     ("timeout", &["timeout", "timed out", "deadline", "超时"]),
     ("rate_limit", &["rate limit", "ratelimit", "rate_limit", "too many requests", "quota", "限流"]),
     ("denied", &["unauthori", "forbidden", "permission", "denied", "authenticat", "权限"]),
     ("not_found", &["not found", "notfound", "not_found", "no such", "does not exist", "不存在", "未找到"]),
     ("unavailable", &["unavailable", "connection", "unreachable", "bad gateway", "overloaded", "不可用"]),
-    ("invalid_input", &["invalid", "validation", "required", "unexpected keyword", "malformed", "无效"]),
+    ("invalid_input", &["invalid", "validation", "required", "mandatory", "unexpected keyword", "malformed", "无效"]),
 ];
 
 /// A label that is the same for errors that differ only in their ids, amounts and quoted values.
@@ -164,10 +165,27 @@ fn error_kind(error: &str) -> String {
     if let Some((kind, _)) = ERROR_KINDS.iter().find(|(_, signs)| signs.iter().any(|s| lower.contains(s))) {
         return (*kind).to_owned();
     }
-    let words = lower
-        .split(|letter: char| letter.is_whitespace() || ":,;.，。：".contains(letter))
-        .filter(|word| !word.is_empty() && word.chars().all(char::is_alphabetic) && *word != "error");
-    let label: String = words.take(4).collect::<Vec<_>>().join("_").chars().take(48).collect();
+    let words = || headline.split(|letter: char| letter.is_whitespace() || ":,;.，。：".contains(letter));
+    let bare = |word: &'_ str| word.trim_matches(|letter: char| !letter.is_alphanumeric()).to_lowercase();
+    let tokens = words().filter(|word| !word.is_empty()).map(bare).collect::<Vec<_>>();
+    for pair in tokens.windows(2) {
+        let announced =
+            ["http", "status", "code", "error", "gateway", "returned"].contains(&pair[0].as_str());
+        if announced && pair[1].parse().is_ok_and(|status: u16| (400..600).contains(&status)) {
+            return format!("http_{}", pair[1]);
+        }
+    }
+    let plain = words().filter(|word| !word.is_empty() && word.chars().all(char::is_alphabetic));
+    let (classes, message): (Vec<_>, Vec<_>) =
+        plain.partition(|word| word.ends_with("rror") || word.ends_with("Exception"));
+    // Inside a sentence, a capital marks a name or a place.
+    let general =
+        message.iter().enumerate().filter(|(at, word)| *at == 0 || !word.starts_with(char::is_uppercase));
+    let label = match general.map(|(_, word)| *word).take(4).collect::<Vec<_>>() {
+        none if none.is_empty() => classes.last().copied().unwrap_or_default().to_owned(),
+        words => words.join("_"),
+    };
+    let label: String = label.to_lowercase().chars().take(48).collect();
     if label.is_empty() { "error".to_owned() } else { label }
 }
 
@@ -190,6 +208,8 @@ mod tests {
             ("Error: not enough seats on flight HAT229", "not_enough_seats_on"),
             ("Error: balance 12.50 of 'acme' too low for [EMAIL_1]", "balance_of_too_low"),
             ("Traceback (most recent call last):\n  File x\nKeyError: 'a'", "keyerror"),
+            ("RuntimeError('payment gateway 503')", "http_503"),
+            ("ValueError: no seats to Paris", "no_seats_to"),
             ("", "error"),
         ];
         for (error, kind) in kinds {

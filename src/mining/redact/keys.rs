@@ -8,6 +8,8 @@ pub(super) enum Meaning {
     Sensitive(Kind),
     /// A bare `name`, which is a person's unless its neighbours say otherwise.
     SomeName,
+    /// A role such as `customer`, whose value may be a name, an id or a record.
+    Person,
     /// Sensitive only as part of an address.
     City,
     /// Too coarse to point at a person, even as part of an address.
@@ -53,136 +55,44 @@ impl Keys {
     }
 }
 
+#[rustfmt::skip]
 const ENDINGS: &[(Kind, &[&str])] = &[
     (Kind::Email, &["email", "emails", "emailaddress", "邮箱", "邮箱地址"]),
     (Kind::Ip, &["ipaddress", "ip地址"]),
-    (
-        Kind::Secret,
-        &[
-            "password",
-            "passwd",
-            "passphrase",
-            "passcode",
-            "secret",
-            "token",
-            "apikey",
-            "accesskey",
-            "secretkey",
-            "privatekey",
-            "authorization",
-            "credentials",
-            "cookie",
-            "密码",
-            "密钥",
-            "口令",
-            "验证码",
-        ],
-    ),
-    (
-        Kind::Phone,
-        &[
-            "phone",
-            "phones",
-            "phonenumber",
-            "phonenumbers",
-            "phoneno",
-            "mobile",
-            "mobilenumber",
-            "电话",
-            "手机",
-            "手机号",
-            "手机号码",
-            "电话号码",
-        ],
-    ),
+    (Kind::Secret, &[
+        "password", "passwd", "passphrase", "passcode", "secret", "token", "apikey", "accesskey", "secretkey",
+        "privatekey", "authorization", "credentials", "cookie", "密码", "密钥", "口令", "验证码",
+    ]),
+    (Kind::Phone, &[
+        "phone", "phones", "phonenumber", "phonenumbers", "phoneno", "mobile", "mobilenumber", "电话", "手机",
+        "手机号", "手机号码", "电话号码",
+    ]),
     (Kind::Card, &["cardnumber", "cardno", "creditcard", "卡号"]),
     (Kind::Iban, &["iban", "accountnumber", "bankaccount"]),
-    (
-        Kind::NationalId,
-        &[
-            "socialsecuritynumber",
-            "nationalid",
-            "idcard",
-            "taxid",
-            "passport",
-            "passportnumber",
-            "passportno",
-            "driverslicense",
-            "身份证",
-            "身份证号",
-            "身份证号码",
-            "护照号",
-        ],
-    ),
+    (Kind::NationalId, &[
+        "socialsecuritynumber", "nationalid", "idcard", "taxid", "passport", "passportnumber", "passportno",
+        "driverslicense", "身份证", "身份证号", "身份证号码", "护照号",
+    ]),
     (Kind::BirthDate, &["dateofbirth", "birthdate", "birthday", "出生日期", "生日"]),
-    (
-        Kind::Name,
-        &["firstname", "lastname", "fullname", "middlename", "givenname", "familyname", "surname", "姓名"],
-    ),
-    (
-        Kind::Address,
-        &[
-            "address",
-            "addresses",
-            "addressline",
-            "street",
-            "zipcode",
-            "postcode",
-            "postalcode",
-            "地址",
-            "住址",
-            "邮编",
-        ],
-    ),
+    (Kind::Name, &["firstname", "lastname", "fullname", "middlename", "givenname", "familyname", "surname", "姓名"]),
+    (Kind::Address, &[
+        "address", "addresses", "addressline", "street", "zipcode", "postcode", "postalcode", "地址", "住址", "邮编",
+    ]),
 ];
 
-const PEOPLE: &[&str] = &[
-    "user",
-    "customer",
-    "client",
-    "contact",
-    "passenger",
-    "patient",
-    "guest",
-    "recipient",
-    "sender",
-    "employee",
-    "owner",
-    "holder",
-    "cardholder",
-    "accountholder",
-    "person",
-    "member",
-    "buyer",
-    "payee",
-    "real",
-    "legal",
-    "display",
-    "nick",
-    "maiden",
-    "billing",
-    "shipping",
-    "my",
-    "his",
-    "her",
-];
+#[rustfmt::skip]
+fn is_role(word: &str) -> bool {
+    matches!(word,
+        "user" | "customer" | "client" | "contact" | "passenger" | "patient" | "guest" | "recipient" | "sender"
+        | "employee" | "owner" | "holder" | "cardholder" | "accountholder" | "person" | "member" | "buyer" | "payee")
+}
 
-const REFERENCES: &[&str] = &[
-    "order",
-    "tracking",
-    "invoice",
-    "ticket",
-    "transaction",
-    "booking",
-    "reservation",
-    "item",
-    "product",
-    "refund",
-    "shipment",
-    "request",
-    "订单",
-    "运单",
-];
+#[rustfmt::skip]
+fn is_referenced(word: &str) -> bool {
+    matches!(word,
+        "order" | "tracking" | "invoice" | "ticket" | "transaction" | "booking" | "reservation" | "item" | "product"
+        | "refund" | "shipment" | "request" | "订单" | "运单")
+}
 
 fn built_in(key: &str) -> Meaning {
     let key = key.trim_end_matches(|letter: char| letter.is_ascii_digit());
@@ -193,6 +103,8 @@ fn built_in(key: &str) -> Meaning {
             return Meaning::Coarse;
         }
         "serveraddress" | "baseaddress" | "listenaddress" | "memoryaddress" => return Meaning::Plain,
+        "smartphone" | "smartphones" | "headphone" | "headphones" | "earphones" | "microphone" | "iphone"
+        | "automobile" => return Meaning::Plain,
         "sku" | "timestamp" => return Meaning::Reference,
         "pwd" | "pin" | "otp" | "cvv" | "cvc" | "securitycode" => Kind::Secret,
         "tel" | "fax" | "cell" | "msisdn" | "whatsapp" | "callmeat" | "reachmeat" => Kind::Phone,
@@ -200,7 +112,10 @@ fn built_in(key: &str) -> Meaning {
         "dob" | "born" | "bornon" => Kind::BirthDate,
         "zip" | "addr" => Kind::Address,
         "收件人" | "收货人" | "联系人" => Kind::Name,
-        _ if key.strip_suffix("name").is_some_and(|owner| PEOPLE.contains(&owner)) => Kind::Name,
+        "myname" | "hisname" | "hername" | "nickname" | "realname" | "legalname" | "displayname"
+        | "maidenname" | "billingname" | "shippingname" => Kind::Name,
+        _ if key.strip_suffix("name").is_some_and(is_role) => Kind::Name,
+        _ if is_role(key.strip_suffix('s').unwrap_or(key)) => return Meaning::Person,
         _ => return by_ending(key),
     };
     Meaning::Sensitive(kind)
@@ -220,37 +135,21 @@ fn by_ending(key: &str) -> Meaning {
     }
     let suffixes = ["ids", "id", "number", "no", "编号", "号", "s"];
     let subject = suffixes.iter().find_map(|suffix| key.strip_suffix(suffix)).unwrap_or(key);
-    if REFERENCES.contains(&subject) { Meaning::Reference } else { Meaning::Plain }
+    if is_referenced(subject) { Meaning::Reference } else { Meaning::Plain }
 }
 
 /// Whether a key, as the parent or a neighbour of `name`, shows that a thing is named and not a person.
+#[rustfmt::skip]
 pub(super) fn describes_thing(key: &str) -> bool {
-    matches!(
-        normalise(key, &mut [0; _]),
-        "price"
-            | "unitprice"
-            | "sku"
-            | "productid"
-            | "itemid"
-            | "variants"
-            | "quantity"
-            | "product"
-            | "products"
-            | "tool"
-            | "tools"
-            | "function"
-            | "arguments"
-            | "parameters"
-            | "inputschema"
-            | "version"
-            | "mimetype"
-    )
+    matches!(normalise(key, &mut [0; _]),
+        "price" | "unitprice" | "sku" | "productid" | "itemid" | "variants" | "quantity" | "product" | "products"
+        | "tool" | "tools" | "function" | "arguments" | "parameters" | "inputschema" | "version" | "mimetype")
 }
 
 /// Whether a value could be of the kind that its key announces: `"email": "sent"` is no address.
 pub(super) fn is_plausible(kind: Kind, value: &str) -> bool {
     match kind {
-        Kind::Email => value.contains('@'),
+        Kind::Email => value.contains('@') && !value.contains(' '),
         Kind::Phone | Kind::Iban | Kind::NationalId => digit_count(value) >= 5,
         Kind::Card => digit_count(value) >= 12,
         Kind::Ip | Kind::BirthDate => digit_count(value) >= 2,

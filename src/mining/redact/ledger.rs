@@ -14,10 +14,11 @@ use super::shapes::is_own_number;
 const LONGEST_SOUGHT: usize = 256;
 
 /// Names that are also everyday words, and so count only with a capital or inside an identifier.
+#[rustfmt::skip]
 const ALSO_WORDS: &[&str] = &[
     "will", "may", "mark", "bill", "grant", "hope", "grace", "rose", "page", "long", "young", "white",
-    "black", "brown", "green", "gray", "price", "day", "king", "park", "hall", "wood", "sun", "can", "max",
-    "the", "van", "and", "new", "test", "user", "customer", "guest", "unknown", "none",
+    "black", "brown", "green", "gray", "price", "day", "king", "park", "hall", "wood", "sun", "can",
+    "max", "the", "van", "and", "new", "test", "user", "customer", "guest", "unknown", "none",
 ];
 
 #[derive(Default)]
@@ -143,8 +144,14 @@ fn is_mention(text: &str, range: &Range<usize>, kind: Kind) -> bool {
     }
     let ambiguous = kind == Kind::Name && (found.len() <= 2 || ALSO_WORDS.contains(&found));
     let in_identifier = text[..range.start].ends_with('_') || text[range.end..].starts_with('_');
-    let as_name = found.starts_with(char::is_uppercase) && !found.ends_with(char::is_uppercase);
-    stands_alone(text, range) && (!ambiguous || as_name || in_identifier)
+    stands_alone(text, range) && (!ambiguous || found.starts_with(char::is_uppercase) || in_identifier)
+}
+
+/// Two or three capitalised words, or two to four Chinese characters.
+pub(super) fn looks_like_full_name(text: &str) -> bool {
+    let capitalised = |word: &str| word.starts_with(char::is_uppercase) && !word.contains(char::is_numeric);
+    ((2..=3).contains(&text.split(' ').count()) && text.split(' ').all(capitalised))
+        || ((6..=12).contains(&text.len()) && text.chars().all(is_unspaced))
 }
 
 /// The words of a person's name. Each gets its own placeholder, so that "Mia" and "Mia Li" stay related.

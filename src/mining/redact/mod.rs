@@ -119,18 +119,19 @@ impl Redactor {
         let called = run.tool_calls.iter().map(|call| call.name.as_str());
         let defined = run.tool_definitions.iter().map(|tool| tool.name.as_str());
         let mut pass = Pass::learning(self, called.chain(defined).chain(run.agent.as_deref()));
+        // Keys say more than prose does, so they go first.
+        for value in run.tool_calls.iter().flat_map(|call| call.arguments.iter().chain(&call.result)) {
+            pass.json(value, Place::Open);
+        }
+        for state in run.steps.iter().filter_map(|step| step.state.as_ref()).chain(&run.final_state) {
+            pass.object(state, Place::Open);
+        }
         let opening = run.history.iter().map(|message| &message.text).chain(&run.user_goal);
         let steps = run.steps.iter().flat_map(|step| step.text.iter().chain(&step.error));
         let errors = run.tool_calls.iter().filter_map(|call| call.error.as_ref());
         let rest = [&run.final_output, &run.error, &run.user_id, &run.conversation_id, &run.system_prompt];
         for text in opening.chain(steps).chain(errors).chain(rest.into_iter().flatten()) {
             pass.text(text);
-        }
-        for value in run.tool_calls.iter().flat_map(|call| call.arguments.iter().chain(&call.result)) {
-            pass.json(value, Place::Open);
-        }
-        for state in run.steps.iter().filter_map(|step| step.state.as_ref()).chain(&run.final_state) {
-            pass.object(state, Place::Open);
         }
         for tool in &run.tool_definitions {
             tool.description.as_ref().and_then(|description| pass.text(description));

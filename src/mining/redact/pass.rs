@@ -1,5 +1,6 @@
 //! One walk over a run's texts and JSON: first to learn its sensitive values, then to replace them.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
@@ -8,14 +9,14 @@ use serde_json::{Map, Value};
 use super::config::Kind;
 use super::fold::Folded;
 use super::keys::{Meaning, describes_thing, is_plausible};
-use super::ledger::{Ledger, name_parts};
+use super::ledger::{Ledger, looks_like_full_name, name_parts};
 use super::{Hit, Redactor, labels, shapes};
 
 /// Each method returns the redacted form, or None when there is nothing to change. While learning, that is always.
 pub(super) struct Pass<'a> {
     redactor: &'a Redactor,
-    /// The run's tools and agent, which a `name` key often holds.
-    own_names: foldhash::HashSet<&'a str>,
+    /// The names of the run's tools, agent and products, which follow `name` as often as people's do.
+    things: foldhash::HashSet<Cow<'a, str>>,
     ledger: Ledger,
     learning: bool,
     /// How many arrays, objects and strings of JSON enclose the value at hand.
@@ -31,6 +32,9 @@ pub(super) enum Place {
     Open,
     /// Below a key such as `products`.
     Thing,
+    ThingName,
+    /// Below a key such as `customer`.
+    Person,
     Under(Kind),
     Reference,
     Amount,
@@ -39,8 +43,14 @@ pub(super) enum Place {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn learning(redactor: &'a Redactor, own_names: impl Iterator<Item = &'a str>) -> Self {
-        Self { redactor, own_names: own_names.collect(), ledger: Ledger::default(), learning: true, depth: 0 }
+    pub(super) fn learning(redactor: &'a Redactor, things: impl Iterator<Item = &'a str>) -> Self {
+        Self {
+            redactor,
+            things: things.map(Cow::Borrowed).collect(),
+            ledger: Ledger::default(),
+            learning: true,
+            depth: 0,
+        }
     }
 
     pub(super) fn found_nothing(&self) -> bool {
@@ -103,8 +113,8 @@ impl<'a> Pass<'a> {
     fn replace(&mut self, text: &str, folded: &Folded<'_>, mut hits: Vec<Hit>) -> Option<String> {
         hits.retain(|hit| {
             let value = &folded.text[hit.range.clone()];
-            let is_own_name = hit.kind == Kind::Name && self.own_names.contains(value);
-            !(value.is_empty() || is_own_name || self.redactor.keep.contains(&hit.kind))
+            let is_thing = hit.kind == Kind::Name && self.things.contains(value);
+            !(value.is_empty() || is_thing || self.redactor.keep.contains(&hit.kind))
                 && !is_placeholder(&folded.text, &hit.range)
         });
         hits.sort_by_key(|hit| (hit.range.start, Reverse(hit.range.end)));
@@ -184,6 +194,12 @@ impl<'a> Pass<'a> {
                     return self.replace(text, &folded, vec![hit]);
                 }
             }
+            Place::Person if looks_like_full_name(text) => {
+                return self.scalar(text, Place::Under(Kind::Name));
+            }
+            Place::ThingName if !self.things.contains(text) => {
+                drop(self.things.insert(text.to_owned().into()))
+            }
             Place::Reference | Place::Amount => self.ledger.note_reference(text),
             Place::Schema => return self.prose(text, false),
             _ => {}
@@ -194,9 +210,15 @@ impl<'a> Pass<'a> {
     pub(super) fn object(&mut self, fields: &Map<String, Value>, place: Place) -> Option<Map<String, Value>> {
         let mut changes = Vec::new();
         let mut company = None;
+        let entry_name = self.entry_name(fields);
         for (key, value) in fields {
+            let meant = match (entry_name, key.as_str()) {
+                (Some(name), "value") => name,
+                (Some(_), "name") => "",
+                _ => key,
+            };
             let inner =
-                self.place_of(key, place, |pass| *company.get_or_insert_with(|| pass.company(fields)));
+                self.place_of(meant, place, |pass| *company.get_or_insert_with(|| pass.company(fields)));
             let new_value = self.json(value, inner);
             // A key such as `first_name` is part of the format. One such as an e-mail address is data.
             let is_format = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
@@ -216,6 +238,13 @@ impl<'a> Pass<'a> {
         Some(copy)
     }
 
+    /// The real key in an entry such as `{"name": "Authorization", "value": …}`, if that key is sensitive.
+    fn entry_name<'f>(&self, fields: &'f Map<String, Value>) -> Option<&'f str> {
+        fields.get("value")?;
+        let mut names = ["key", "name", "field"].into_iter().filter_map(|key| fields.get(key)?.as_str());
+        names.find(|name| matches!(self.redactor.keys.meaning(name), Meaning::Sensitive(_)))
+    }
+
     fn place_of(&self, key: &str, outer: Place, company: impl FnOnce(&Self) -> Company) -> Place {
         match (outer, self.redactor.keys.meaning(key)) {
             (Place::Schema, _) | (Place::Under(Kind::Secret | Kind::Private), _) => outer,
@@ -223,12 +252,14 @@ impl<'a> Pass<'a> {
             (_, Meaning::Coarse) => Place::Open,
             (_, Meaning::Reference) if !describes_thing(key) => Place::Reference,
             (_, Meaning::Amount) => Place::Amount,
+            (Place::Person, Meaning::SomeName) => Place::Under(Kind::Name),
             (_, Meaning::SomeName) => {
                 let company = company(self);
                 let is_thing = !company.personal && (company.thing || matches!(outer, Place::Thing));
-                if is_thing { Place::Open } else { Place::Under(Kind::Name) }
+                if is_thing { Place::ThingName } else { Place::Under(Kind::Name) }
             }
             (Place::Under(_), _) => outer,
+            (_, Meaning::Person) => Place::Person,
             (_, Meaning::City) if company(self).address => Place::Under(Kind::Address),
             _ if describes_thing(key) => Place::Thing,
             _ => Place::Open,

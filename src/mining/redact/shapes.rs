@@ -199,26 +199,10 @@ fn next_match(regex: &Regex, text: &str, from: usize) -> Option<Range<usize>> {
     regex.captures_at(text, from)?.get(1).map(|group| group.range())
 }
 
+#[rustfmt::skip]
 const NOT_PERSONAL: &[&str] = &[
-    "order",
-    "tracking",
-    "invoice",
-    "ticket",
-    "transaction",
-    "booking",
-    "item",
-    "product",
-    "sku",
-    "amount",
-    "total",
-    "price",
-    "version",
-    "订单",
-    "运单",
-    "快递单",
-    "流水",
-    "金额",
-    "版本",
+    "order", "tracking", "invoice", "ticket", "transaction", "booking", "item", "product", "sku",
+    "amount", "total", "price", "version", "订单", "运单", "快递单", "流水", "金额", "版本",
 ];
 
 /// False for a part of a longer number or identifier, for an amount, and for what the text calls an order.

@@ -100,13 +100,13 @@ fn a_value_under_a_key_goes_from_the_whole_run() {
     );
     assert_eq!(
         result,
-        json!({"name": {"first": "[NAME_1]", "last": "[NAME_2]"}, "id": "[NAME_1]_[NAME_2]_36", "phone": "[PHONE_1]",
+        json!({"name": {"first": "[NAME_1]", "last": "[NAME_2]"}, "id": "[NAME_1]_[NAME_2]_36", "phone": "[PHONE_2]",
             "pin": "[SECRET_1]", "address": {"line": "[ADDRESS_2]", "city": "[ADDRESS_1]", "country": "FR"},
-            "email": "sent", "items": [{"name": "Desk Lamp", "price": 1234}], "by": {"[EMAIL_1]": "[PHONE_2]"}})
+            "email": "sent", "items": [{"name": "Desk Lamp", "price": 1234}], "by": {"[EMAIL_1]": "[PHONE_1]"}})
     );
     assert_eq!(
         answer,
-        "[NAME_1], we will send the Desk Lamp to [ADDRESS_2], [ADDRESS_1] and call [PHONE_1]."
+        "[NAME_1], we will send the Desk Lamp to [ADDRESS_2], [ADDRESS_1] and call [PHONE_2]."
     );
 }
 
@@ -118,6 +118,22 @@ fn an_order_id_that_looks_like_a_phone_survives_unless_it_is_called_one() {
         (order.clone(), "See 13812345678.".into())
     );
     assert_eq!(result_and_answer(order, "Phone: 13812345678").0["order_id"], "[PHONE_1]");
+}
+
+#[test]
+fn neighbours_tell_people_from_things() {
+    let chair = json!({"name": "Office Chair", "price": 80});
+    let (result, answer) = result_and_answer(
+        json!({"Smartphone": "1801728040", "chair": chair, "customer": "Ann Lee", "owner": "team_7",
+            "headers": [{"name": "Cookie", "value": "sid=1"}]}),
+        "**Name**: Office Chair, for ANN",
+    );
+    assert_eq!(
+        result,
+        json!({"Smartphone": "1801728040", "chair": chair, "customer": "[NAME_1] [NAME_2]", "owner": "team_7",
+            "headers": [{"name": "Cookie", "value": "[SECRET_1]"}]})
+    );
+    assert_eq!(answer, "**Name**: Office Chair, for [NAME_1]");
 }
 
 #[test]
