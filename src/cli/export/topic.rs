@@ -1,7 +1,7 @@
 //! Reads the past from Jev's own topics, outside any consumer group and without writing anything.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jiff::civil::DateTime;
@@ -77,9 +77,6 @@ struct Place {
     timestamp: Millis,
 }
 
-/// A broker that goes quiet for this long ends the command, rather than hanging it.
-const PATIENCE: Duration = Duration::from_secs(90);
-
 impl Latest {
     /// The traces with a record in the range. A later revision or tombstone counts even if it is outside.
     pub(crate) fn in_scope(log: &dyn Log, topic: String, scope: &Scope) -> anyhow::Result<Self> {
@@ -102,11 +99,8 @@ impl Latest {
             unreadable: 0,
             oldest: Millis::MAX,
         };
-        let mut heard = Instant::now();
         while !reader.caught_up() {
-            ensure!(heard.elapsed() < PATIENCE, "{failed}: the broker stopped sending before the end");
             for record in reader.poll(Duration::from_millis(200)).with_context(|| failed.clone())? {
-                heard = Instant::now();
                 let key = String::from_utf8_lossy(record.key.as_deref().unwrap_or_default()).into_owned();
                 if latest.has(&key) || chooses(&key, &record) {
                     latest.keep(key, record)?;
