@@ -246,8 +246,10 @@ impl<'a> Pass<'a> {
     }
 
     fn place_of(&self, key: &str, outer: Place, company: impl FnOnce(&Self) -> Company) -> Place {
+        if matches!(outer, Place::Schema | Place::Under(Kind::Secret | Kind::Private)) {
+            return outer;
+        }
         match (outer, self.redactor.keys.meaning(key)) {
-            (Place::Schema, _) | (Place::Under(Kind::Secret | Kind::Private), _) => outer,
             (_, Meaning::Sensitive(kind)) => Place::Under(kind),
             (_, Meaning::Coarse) => Place::Open,
             (_, Meaning::Reference) if !describes_thing(key) => Place::Reference,
