@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::access::Access;
-use super::receiver::Encoding;
+use super::receiver::{Encoding, discard};
 use crate::telemetry::Telemetry;
 
 pub(super) struct Gate {
@@ -27,12 +27,16 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
         _ => "page",
     };
     let challenge = if request.method().is_safe() { r#"Basic realm="Jev""# } else { r#"Bearer realm="Jev""# };
-    let mut response = match (gate.access.check(request.method(), request.headers()), route) {
-        (Ok(()), _) => next.run(request).await,
-        (Err(refusal), "traces" | "logs") => {
-            Encoding::of(request.headers()).unwrap_or_default().refuse(refusal)
+    let mut response = match gate.access.check(request.method(), request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => {
+            let otlp = Encoding::of(request.headers()).filter(|_| matches!(route, "traces" | "logs"));
+            discard(request.into_body());
+            match otlp {
+                Some(encoding) => encoding.refuse(refusal),
+                None => refusal.into_response(),
+            }
         }
-        (Err(refusal), _) => refusal.into_response(),
     };
     let status = response.status();
     let headers = response.headers_mut();

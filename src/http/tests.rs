@@ -154,6 +154,23 @@ fn a_large_batch_becomes_records_that_a_default_topic_takes() {
 }
 
 #[test]
+fn a_client_that_sends_all_before_it_reads_still_learns_why_it_was_refused() {
+    for (api, expected) in [(Running::start(""), "HTTP/1.1 413"), (Running::with_token(b"a"), "HTTP/1.1 401")]
+    {
+        let (api, body) = (api.unwrap(), vec![0; 17 << 20]);
+        let mut stream = std::net::TcpStream::connect(api.server.address.unwrap()).unwrap();
+        write!(
+            stream,
+            "POST /v1/traces HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n",
+            body.len()
+        )
+        .unwrap();
+        stream.write_all(&body).unwrap();
+        assert_eq!(std::io::read_to_string(stream.take(12)).unwrap(), expected);
+    }
+}
+
+#[test]
 fn logs_need_a_topic() {
     let logs = |api: &Running| {
         api.client.post(api.url("/v1/logs")).json(&json!({"resourceLogs": []})).send().unwrap()

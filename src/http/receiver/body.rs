@@ -13,6 +13,7 @@ use crate::http::Refusal;
 
 /// A client that stalls must not keep its share of the budget.
 const READ_TIME: Duration = Duration::from_secs(30);
+const DISCARD_TIME: Duration = Duration::from_secs(5);
 
 pub(super) struct Bodies {
     /// A permit a byte.
@@ -38,18 +39,18 @@ impl Bodies {
 
     async fn collect(&self, mut body: Body) -> Result<Held, Refusal> {
         if body.size_hint().lower() > self.limit as u64 {
+            discard(body);
             return Err(self.too_large());
         }
         let (mut bytes, mut length) = (Vec::new(), 0);
         let mut room = self.take(0);
-        while let Some(frame) = std::future::poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await
-        {
-            let frame = frame.map_err(|error| {
+        while let Some(chunk) = next_chunk(&mut body).await {
+            let chunk = chunk.map_err(|error| {
                 Refusal::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
             })?;
-            let Ok(chunk) = frame.into_data() else { continue };
             length += chunk.len();
             if length > self.limit {
+                discard(body);
                 return Err(self.too_large());
             }
             match (&mut room, self.take(chunk.len())) {
@@ -76,6 +77,18 @@ impl Bodies {
         let message = format!("the body is over {limit}; send smaller batches or raise limits.record_size");
         Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     }
+}
+
+/// Reads on while the refusal goes out. A client that is cut off in mid-send sees a broken pipe, not the reason.
+pub(in crate::http) fn discard(mut body: Body) {
+    tokio::spawn(tokio::time::timeout(DISCARD_TIME, async move {
+        while let Some(Ok(_)) = next_chunk(&mut body).await {}
+    }));
+}
+
+async fn next_chunk(body: &mut Body) -> Option<Result<Bytes, axum::Error>> {
+    let frame = std::future::poll_fn(|context| Pin::new(&mut *body).poll_frame(context)).await?;
+    Some(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
 #[cfg(test)]

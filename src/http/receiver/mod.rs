@@ -15,6 +15,7 @@ use bytes::Bytes;
 use tokio::sync::Semaphore;
 
 use self::body::Bodies;
+pub(super) use self::body::discard;
 pub(super) use self::encoding::Encoding;
 use self::encoding::Rejected;
 use super::{Api, Refusal};

@@ -54,11 +54,11 @@ fn text(text: &str) -> Option<Value> {
 #[test]
 fn a_verdict_becomes_evaluation_events_on_the_spans_it_is_about() {
     let backend = Backend::answering(StatusCode::OK);
-    let mut service = Service::embedded(json!({"telemetry": {"otlp": {"endpoint": backend.url}}}));
+    let service = Service::embedded(json!({"telemetry": {"otlp": {"endpoint": backend.url}}}));
     let mut run = Capture::load("pydantic-ai", "fabricated");
     service.send_spans(run.bytes());
     service.await_metric("jev_evaluation_events_total", &[], 1.0);
-    assert!(service.terminate().success());
+    service.await_metric("jev_exported_total", &[], service.metric("jev_evaluation_events_total", &[]));
 
     let mut request = ExportLogsServiceRequest::decode(&*backend.received("/v1/logs")).unwrap();
     let logs = request.resource_logs.remove(0);
@@ -102,6 +102,7 @@ fn its_own_telemetry_is_never_scored() {
     assert_eq!(service.post("/v1/logs", "application/x-protobuf", arrived("/v1/logs")).status(), 200);
     service.send_spans(run.renumbered(1).bytes());
     service.await_metric("jev_verdicts_total", &[], 2.0);
+    service.await_metric("jev_cases", &[], 2.0);
     assert_eq!((service.metric("jev_cases", &[]), judge.requests().len()), (2.0, 2));
 }
 
