@@ -39,9 +39,13 @@ fn main() -> anyhow::Result<()> {
     let config = Config::from_yaml("{}")?;
     let scorer = Scorer { reader: TraceReader::new(&config)?, evaluator: Evaluator::new(&config)? };
     let shared = std::env::var_os("JEV_SHARED").map(PathBuf::from);
-    let folder = shared.unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data")).join("traces");
+    let folder =
+        shared.unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data")).join("traces");
 
-    println!("{:<30}{:>12}{:>15}{:>13}{:>8}", "microseconds a run", "prost", "to trajectory", "to verdict", "speed");
+    println!(
+        "{:<30}{:>12}{:>15}{:>13}{:>8}",
+        "microseconds a run", "prost", "to trajectory", "to verdict", "speed"
+    );
     let mut all = Times::default();
     for set_up in entries(&folder)?.iter().filter(|set_up| set_up.join("expected.json").exists()) {
         let times = scorer.measure(&replayed(set_up)?)?;
@@ -87,13 +91,15 @@ impl Scorer {
 
 impl Times {
     fn print(&self, name: &str) {
-        let [decode, read, score] = [self.decode, self.read, self.score].map(|time| time.as_secs_f64() * 1e6 / self.records as f64);
+        let [decode, read, score] =
+            [self.decode, self.read, self.score].map(|time| time.as_secs_f64() * 1e6 / self.records as f64);
         println!("{name:<30}{decode:>12.1}{read:>15.1}{score:>13.1}{:>8.2}", decode / score);
     }
 }
 
 fn entries(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let mut paths = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<Vec<_>>>()?;
+    let mut paths =
+        std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }
@@ -102,7 +108,9 @@ fn entries(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 fn replayed(set_up: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
     let mut records = Vec::new();
     for copy in 0..COPIES as u64 {
-        for path in entries(set_up)?.iter().filter(|path| path.extension().is_some_and(|extension| extension == "pb")) {
+        for path in
+            entries(set_up)?.iter().filter(|path| path.extension().is_some_and(|extension| extension == "pb"))
+        {
             let mut request = Request::decode(&std::fs::read(path)?[..])?;
             let scopes = request.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans);
             for span in scopes.flat_map(|scope| &mut scope.spans) {
@@ -129,15 +137,32 @@ fn long_run(steps: u64) -> Vec<u8> {
     let mut latest = String::new();
     for turn in 1..=steps / 2 {
         let input = format!(r#"[{{"role":"user","content":"Read every page."}}{latest}]"#);
-        let call = format!(r#"{{"role":"assistant","parts":[{{"type":"tool_call","id":"c{turn}","name":"read","arguments":{{"page":{turn}}}}}]}}"#);
+        let call = format!(
+            r#"{{"role":"assistant","parts":[{{"type":"tool_call","id":"c{turn}","name":"read","arguments":{{"page":{turn}}}}}]}}"#
+        );
         let (id, result) = (format!("c{turn}"), format!(r#"{{"text":"page {turn}"}}"#));
         latest = format!(r#",{call},{{"role":"tool","tool_call_id":"{id}","content":{result}}}"#);
         let output = format!("[{call}]");
-        spans.push(span(2 * turn, &[("gen_ai.operation.name", "chat"), ("gen_ai.input.messages", &input), ("gen_ai.output.messages", &output)]));
-        spans.push(span(2 * turn + 1, &[("gen_ai.tool.name", "read"), ("gen_ai.tool.call.id", &id), ("gen_ai.tool.call.result", &result)]));
+        spans.push(span(
+            2 * turn,
+            &[
+                ("gen_ai.operation.name", "chat"),
+                ("gen_ai.input.messages", &input),
+                ("gen_ai.output.messages", &output),
+            ],
+        ));
+        spans.push(span(
+            2 * turn + 1,
+            &[
+                ("gen_ai.tool.name", "read"),
+                ("gen_ai.tool.call.id", &id),
+                ("gen_ai.tool.call.result", &result),
+            ],
+        ));
     }
     let scope_spans = vec![ScopeSpans { spans, ..ScopeSpans::default() }];
-    Request { resource_spans: vec![ResourceSpans { scope_spans, ..ResourceSpans::default() }] }.encode_to_vec()
+    Request { resource_spans: vec![ResourceSpans { scope_spans, ..ResourceSpans::default() }] }
+        .encode_to_vec()
 }
 
 fn attribute(key: &str, text: &str) -> KeyValue {

@@ -210,12 +210,11 @@ impl Walk<'_> {
                 self.add_text(&content.text(), role);
             }
         }
-        // LangChain repeats in `tool_calls` the calls that Anthropic puts in the content.
-        let repeated = |call: &Node<'_>| match node.get("content") {
-            Some(Node::List(parts)) => parts.iter().any(|part| {
-                matches!(shape(kind_of(part)), Shape::Call) && part.any(CALL_IDS) == call.any(CALL_IDS)
-            }),
-            _ => false,
+        // Some repeat in `tool_calls` the calls that are in the content.
+        let repeated = |call: &Node<'_>| {
+            let Some(Node::List(parts)) = node.any(CONTENT) else { return false };
+            let id = call_within(call).any(CALL_IDS);
+            id.is_some() && parts.iter().any(|part| call_within(part).any(CALL_IDS) == id)
         };
         let calls_from = self.found;
         for holder in [Some(node), node.get("additional_kwargs")].into_iter().flatten() {
@@ -229,7 +228,7 @@ impl Walk<'_> {
                     _ => {}
                 }
             }
-            if self.found > calls_from || node.get("blocks").is_some_and(|_| self.found > before) {
+            if self.found > calls_from {
                 break;
             }
         }
@@ -246,7 +245,19 @@ impl Walk<'_> {
                 || part.any(RESULT_WRAPPERS).is_some()
                 || part.get("call_id").is_some()
         };
-        match node.any(CONTENT) {
+        match node.any(CONTENT).or_else(|| node.get("function")) {
+            // Langfuse lists the tools on offer as messages.
+            Some(tool)
+                if tool.get("function").is_some_and(|function| function.get("parameters").is_some()) =>
+            {
+                self.push(Part::text(ItemKind::Definitions, &tool.text()));
+            }
+            Some(Node::List(written)) if node.any(CONTENT).is_none() => {
+                written
+                    .iter()
+                    .filter_map(|text| parse_structure(text.as_str()?))
+                    .for_each(|result| self.result(&result));
+            }
             Some(Node::List(parts)) if parts.iter().any(|part| is_result(&part)) => {
                 parts
                     .iter()
@@ -257,14 +268,16 @@ impl Walk<'_> {
         }
     }
 
-    fn call(&mut self, node: &Node<'_>) {
-        let node = node.get("tool_call").unwrap_or(node);
+    fn call(&mut self, wrapped: &Node<'_>) {
+        let node = call_within(wrapped);
         let function = node
             .any(&["function", "custom", "server_tool_call"])
             .filter(|inner| matches!(inner, Node::Map(_)))
             .unwrap_or(node);
         let Some(name) = string(function, TOOL_NAMES).or_else(|| string(node, TOOL_NAMES)) else { return };
-        let arguments = function.any(ARGUMENTS).map(Node::text);
+        // OpenInference leaves empty arguments out.
+        let empty = || wrapped.get("tool_call").map(|_| Cow::Borrowed("{}"));
+        let arguments = function.any(ARGUMENTS).map(Node::text).or_else(empty);
         let call_id = string(node, CALL_IDS).unwrap_or_default();
         self.push(Part {
             kind: ItemKind::Call,
@@ -332,4 +345,9 @@ fn only_text<'n>(part: &'n Node<'_>) -> Option<&'n str> {
     let part = part.get("message_content").unwrap_or(part);
     let is_text = kind_of(part) == "text" || part.entries().len() == 1;
     string(part, &["text", "content"]).filter(|_| is_text)
+}
+
+/// OpenInference wraps each call once more.
+fn call_within<'n, 'a>(node: &'n Node<'a>) -> &'n Node<'a> {
+    node.get("tool_call").unwrap_or(node)
 }

@@ -14,9 +14,9 @@ use super::{Attribute, DecodeError, Event, LogRecord, Node, Origin, Sink, Span, 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct Request<'a> {
-    #[serde(alias = "resource_spans", alias = "batches")]
+    #[serde(default, deserialize_with = "present", alias = "resource_spans", alias = "batches")]
     resource_spans: Option<Vec<Group<'a>>>,
-    #[serde(alias = "resource_logs")]
+    #[serde(default, deserialize_with = "present", alias = "resource_logs")]
     resource_logs: Option<Vec<Group<'a>>>,
 }
 
@@ -182,6 +182,13 @@ impl<'a> Scalar<'a> {
             Err(_) => self.base64().and_then(|bytes| bytes.try_into().ok()).unwrap_or([0; N]),
         }
     }
+}
+
+/// Tells a list that is null from one that is not there.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
 }
 
 pub(super) fn decode(record: &[u8], depth: usize, sink: &mut impl Sink) -> Result<(), DecodeError> {

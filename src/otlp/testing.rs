@@ -22,7 +22,11 @@ pub(crate) fn any_value(value: &Value) -> AnyValue {
 }
 
 pub(crate) fn attributes(object: &Value) -> Vec<KeyValue> {
-    let pair = |(key, value): (&String, &Value)| KeyValue { key: key.clone(), value: Some(any_value(value)), ..KeyValue::default() };
+    let pair = |(key, value): (&String, &Value)| KeyValue {
+        key: key.clone(),
+        value: Some(any_value(value)),
+        ..KeyValue::default()
+    };
     object.as_object().unwrap().iter().map(pair).collect()
 }
 
@@ -33,7 +37,8 @@ pub(crate) fn request(spans: Vec<Span>) -> Request {
 
 pub(crate) fn logs(log_records: Vec<LogRecord>) -> Vec<u8> {
     let scope_logs = vec![ScopeLogs { log_records, ..ScopeLogs::default() }];
-    ExportLogsServiceRequest { resource_logs: vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }] }.encode_to_vec()
+    ExportLogsServiceRequest { resource_logs: vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }] }
+        .encode_to_vec()
 }
 
 /// A request for each span, with its resource and scope.
@@ -42,8 +47,16 @@ pub(crate) fn one_span_each(request: &Request) -> Vec<Request> {
     for resource in &request.resource_spans {
         for scope in &resource.scope_spans {
             requests.extend(scope.spans.iter().map(|span| {
-                let scope_spans = vec![ScopeSpans { scope: scope.scope.clone(), spans: vec![span.clone()], ..ScopeSpans::default() }];
-                let resource = ResourceSpans { resource: resource.resource.clone(), scope_spans, ..ResourceSpans::default() };
+                let scope_spans = vec![ScopeSpans {
+                    scope: scope.scope.clone(),
+                    spans: vec![span.clone()],
+                    ..ScopeSpans::default()
+                }];
+                let resource = ResourceSpans {
+                    resource: resource.resource.clone(),
+                    scope_spans,
+                    ..ResourceSpans::default()
+                };
                 Request { resource_spans: vec![resource] }
             }));
         }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::executions::{Execution, executions, same_tool};
 use super::tree::Tree;
 use super::turns::Turn;
-use crate::dialect::content::{parse_arguments, parse_content, parse_result, same_value};
+use crate::dialect::content::{parse_arguments, parse_content, parse_result, reads_as_refusal, same_value};
 use crate::dialect::fragment::{clip, to_hex};
 use crate::dialect::stored::{Item, ItemKind};
 use crate::trajectory::{CallStatus, ToolCall};
@@ -31,6 +31,8 @@ pub(super) struct Call<'a> {
     reply_is_guessed: bool,
     /// When the model was told.
     pub(super) replied_at: Option<u64>,
+    /// It has no span although other calls have, so the framework may have refused to run it.
+    lacks_span: bool,
     arguments: OnceCell<Option<Value>>,
 }
 
@@ -66,6 +68,9 @@ pub(super) fn reconcile<'a>(tree: &Tree<'a>, turns: &[Turn<'a>]) -> Vec<Call<'a>
             Some(position) => open[position].execution = Some(execution),
             None => calls.push(Call { execution: Some(execution), ..Call::default() }),
         }
+    }
+    if calls.iter().any(|call| call.execution.is_some()) {
+        calls.iter_mut().for_each(|call| call.lacks_span = call.execution.is_none());
     }
     calls
 }
@@ -186,12 +191,17 @@ fn give_replies_by_id<'a>(calls: &mut [Call<'a>], items: &[&'a Item], at: u64) {
 /// The request that a span most likely served: by id, then by arguments, then the first of the latest turn.
 fn best_request(calls: &[Call<'_>], execution: &Execution<'_>) -> Option<usize> {
     let id = &execution.call.call_id;
+    // No model can call such a name, so it is the span's own, as in "handoff to billing".
+    let is_unnamed = execution.call.name.contains(' ');
+    let latest = calls.last().and_then(|call| call.turn);
     let candidates: Vec<(usize, &Call<'_>)> = (calls.iter().enumerate())
         .filter(|(_, call)| {
             call.execution.is_none() && call.replied_at.is_none_or(|at| at >= execution.start)
         })
         .filter(|(_, call)| {
-            same_tool(call.name(), &execution.call.name) || (!id.is_empty() && call.id() == id)
+            same_tool(call.name(), &execution.call.name)
+                || (!id.is_empty() && call.id() == id)
+                || (is_unnamed && call.turn == latest)
         })
         .collect();
     if let [(only, _)] = candidates[..] {
@@ -209,7 +219,13 @@ fn best_request(calls: &[Call<'_>], execution: &Execution<'_>) -> Option<usize> 
         })
     };
     let score = |(position, call): &(usize, &Call<'_>)| {
-        (!id.is_empty() && call.id() == id, same_arguments(call), call.turn, std::cmp::Reverse(*position))
+        (
+            !id.is_empty() && call.id() == id,
+            same_arguments(call),
+            same_tool(call.name(), &execution.call.name.replace(' ', "_")),
+            call.turn,
+            std::cmp::Reverse(*position),
+        )
     };
     candidates.into_iter().max_by_key(score).map(|(position, _)| position)
 }
@@ -264,7 +280,10 @@ impl<'a> Call<'a> {
         let reply = self.reply.filter(|_| !self.reply_is_guessed || span_failed || execution.is_none());
         let recorded = execution.as_ref().and_then(|execution| execution.result);
         let outcome = outcome(recorded, reply, span_failed);
-        let failed = span_failed || outcome.error.is_some() || reply.is_some_and(|reply| reply.failed);
+        let refused =
+            self.lacks_span && outcome.result.as_ref().and_then(Value::as_str).is_some_and(reads_as_refusal);
+        let failed =
+            span_failed || refused || outcome.error.is_some() || reply.is_some_and(|reply| reply.failed);
         let span_error = execution.as_ref().and_then(|execution| execution.error);
         // A bare code such as TOOL_ERROR says less than the result does.
         let error = span_error

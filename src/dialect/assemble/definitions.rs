@@ -13,9 +13,7 @@ pub(super) fn definitions(tree: &Tree<'_>) -> Vec<ToolDefinition> {
     let mut seen = HashSet::default();
     for kind in [SpanKind::Model, SpanKind::Run, SpanKind::Tool] {
         for (_, node) in tree.of_kind(kind) {
-            // A request that is recorded whole has its tools among the first items of its input.
-            let ids = node.span.labels.iter().chain(node.span.input.iter().take(3));
-            for id in ids {
+            for id in &node.span.labels {
                 let item = tree.item(*id);
                 if matches!(item.kind(), ItemKind::Definitions | ItemKind::Description)
                     && !item.cut

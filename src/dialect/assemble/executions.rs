@@ -36,8 +36,8 @@ pub(super) fn executions<'a>(tree: &Tree<'a>) -> Vec<Execution<'a>> {
                 if outer.call.text.is_none() && outer.call.call_id.is_empty() {
                     outer.call = call;
                 }
-                // An inner failure that the outer span outlived with a result of its own was retried.
-                outer.failed |= span.failed && outer.result.is_none();
+                // Of several inner attempts the last counts.
+                outer.failed = span.failed || tree.nodes[outer.node].span.failed;
                 outer.result = outer.result.or(result);
                 outer.error = outer.error.or(error);
             }

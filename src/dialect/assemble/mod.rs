@@ -2,6 +2,7 @@
 
 mod calls;
 mod definitions;
+mod delivery;
 mod dialogue;
 mod executions;
 mod payloads;
@@ -39,7 +40,7 @@ pub(super) fn assemble(spans: &[Span], items: &Items, spans_left_out: bool) -> O
     if calls.is_empty() {
         calls = calls::reported(&reported);
     }
-    let delivered = take_delivered_answer(&tree, &turns, &mut calls);
+    let delivered = delivery::take_answer(&tree, &outer_last, &turns, &mut calls);
     let awaits_tool = calls.iter().any(|call| !call.has_outcome());
     let root = Root::find(&tree, first_work, awaits_tool);
 
@@ -72,36 +73,6 @@ pub(super) fn assemble(spans: &[Span], items: &Items, spans_left_out: bool) -> O
 
 fn milliseconds(nanoseconds: u64) -> f64 {
     (nanoseconds / 1000) as f64 / 1000.0
-}
-
-/// Some frameworks have the model hand over its answer by calling a tool, which is then no tool call.
-fn take_delivered_answer(tree: &Tree<'_>, turns: &[Turn<'_>], calls: &mut Vec<Call<'_>>) -> Option<String> {
-    let last_turn = turns.iter().rposition(|turn| !tree.nodes[turn.node].inside_tool);
-    let mut answer = None;
-    calls.retain(|call| {
-        let name = call.name();
-        let failed = call.execution.as_ref().is_some_and(|execution| execution.failed);
-        let delivers = (name == "final_answer" || name.starts_with("final_result"))
-            && !failed
-            && call.replied_at.is_none();
-        let after_last_turn = |start: u64| last_turn.is_none_or(|turn| turns[turn].start <= start);
-        if delivers
-            && call.turn.map_or(
-                call.execution.as_ref().is_some_and(|execution| after_last_turn(execution.start)),
-                |turn| Some(turn) == last_turn,
-            )
-        {
-            answer = call.arguments().map(|arguments| {
-                let lone = arguments
-                    .as_object()
-                    .filter(|fields| fields.len() == 1)
-                    .and_then(|fields| fields.values().next());
-                lone.unwrap_or(arguments).as_str().map_or_else(|| arguments.to_string(), str::to_owned)
-            });
-        }
-        !delivers
-    });
-    answer
 }
 
 /// A request with neither a span nor a reply did not run, if tools have spans here. If they have none, nobody can tell.

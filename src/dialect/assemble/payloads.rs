@@ -22,6 +22,7 @@ const INPUT_KEYS: &[&str] = &[
     "inputs",
     "kwargs",
     "args",
+    "description",
 ];
 const OUTPUT_KEYS: &[&str] = &[
     "final_output",
@@ -74,7 +75,14 @@ fn text_in(node: &Node<'_>, role: ItemKind) -> Option<String> {
                 last = part.text.map(str::to_owned);
             }
         });
-        return last;
+        let first = || {
+            if let Node::List(elements) = node {
+                text_in(elements.first().filter(|first| first.get("role").is_none())?, role)
+            } else {
+                None
+            }
+        };
+        return last.or_else(first);
     }
     let keys = if role == ItemKind::User { INPUT_KEYS } else { OUTPUT_KEYS };
     keys.iter().find_map(|key| text_in(node.get(key)?, role))

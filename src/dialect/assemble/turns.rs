@@ -23,7 +23,7 @@ impl<'a> Turn<'a> {
         Self {
             node,
             start: span.start,
-            input: tree.items(&span.input).filter(|item| item.kind() != ItemKind::Definitions).collect(),
+            input: tree.items(&span.input).collect(),
             output: tree.items(&span.output).collect(),
             input_cut: span.input_cut,
             output_cut: span.output_cut,

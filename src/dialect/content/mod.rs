@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 
 pub(super) use definitions::parameter_schema;
 pub(crate) use definitions::tool_definitions;
+pub(super) use results::reads_as_refusal;
 pub(crate) use results::{parse_result, result_error};
 
 use crate::otlp::Node;

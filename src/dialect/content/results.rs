@@ -133,6 +133,29 @@ fn describe(value: &Value) -> String {
     message.or(value.as_str()).map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// Whether text could be a framework's complaint about a call. Too loose for a result that a tool really gave.
+pub(in crate::dialect) fn reads_as_refusal(text: &str) -> bool {
+    const WORDS: &[&str] = &[
+        "error",
+        "fail",
+        "invalid",
+        "not valid",
+        "missing",
+        "required",
+        "unexpected",
+        "unknown",
+        "not found",
+        "not exist",
+        "not a valid",
+        "not part of",
+        "malformed",
+        "rejected",
+        "denied",
+    ];
+    let start = text[..text.floor_char_boundary(200)].to_ascii_lowercase();
+    WORDS.iter().any(|word| start.contains(word))
+}
+
 /// Goes by how the text begins, since a result may well speak of errors further on.
 fn reads_as_error(text: &str) -> bool {
     const OPENINGS: &[&str] = &[

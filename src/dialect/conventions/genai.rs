@@ -32,7 +32,7 @@ pub(super) const GENAI: Convention = Convention {
         (Field::OutputMessages, &["gen_ai.output.messages", "gen_ai.completion.*"]),
         (Field::Input, &["gen_ai.prompt"]),
         (Field::Output, &["gen_ai.completion"]),
-        (Field::SystemPrompt, &["gen_ai.system_instructions"]),
+        (Field::SystemPrompt, &["gen_ai.system_instructions", "system_prompt"]),
         (Field::ToolDefinitions, &["gen_ai.tool.definitions"]),
         (Field::ToolName, &["gen_ai.tool.name"]),
         (Field::ToolCallId, &["gen_ai.tool.call.id"]),

@@ -1,6 +1,7 @@
 //! Where each instrumentation keeps things. A convention is a table; the shapes of values are read elsewhere.
 
 mod adk;
+mod crewai;
 mod genai;
 mod jev;
 mod langfuse;
@@ -28,6 +29,7 @@ pub(super) const BUILT_IN: &[Convention] = &[
     langfuse::LANGFUSE,
     mlflow::MLFLOW,
     logfire::LOGFIRE,
+    crewai::CREWAI,
     otel::OTEL,
 ];
 
@@ -122,6 +124,9 @@ pub(super) enum Field {
     /// The name of whatever the span stands for: a tool on a tool span, an agent on a run span.
     #[serde(skip)]
     EntityName,
+    /// What a run was set up to do, where that is apart from its input.
+    #[serde(skip)]
+    Task,
     /// Input and output messages in one list, the output last.
     #[serde(skip)]
     Transcript,

@@ -77,7 +77,8 @@ impl Extraction<'_, '_> {
     }
 
     fn label(&mut self, kind: ItemKind, field: Field) {
-        if let Some(text) = self.reading.text(field) {
+        // Logfire hides values that look sensitive, and would put every run in one conversation.
+        if let Some(text) = self.reading.text(field).filter(|text| !text.starts_with("[Scrubbed due to")) {
             self.kept.labels.push(self.table.label(kind, text.trim_matches('"')));
         }
     }
@@ -127,6 +128,11 @@ impl Extraction<'_, '_> {
     fn model(&mut self, span: &Span<'_>) {
         self.messages();
         self.event_messages(span);
+        if self.table.has_inline_definitions {
+            let definitions =
+                self.kept.input.extract_if(.., |id| self.table.items[id].kind() == ItemKind::Definitions);
+            self.kept.labels.extend(definitions);
+        }
         self.tokens();
         self.definitions();
         self.label(ItemKind::Model, Field::Model);
@@ -252,6 +258,9 @@ impl Extraction<'_, '_> {
         }
         if let Some(text) = self.reading.text(Field::SystemPrompt) {
             self.kept.labels.push(self.table.add(Part::text(ItemKind::System, &text)));
+        }
+        if let Some(task) = self.reading.text(Field::Task) {
+            self.kept.input.push(self.table.add(Part::text(ItemKind::Payload, &task)));
         }
         self.payloads(usize::MAX);
         self.event_messages(span);

@@ -25,6 +25,8 @@ const MAX_PATH: usize = 12;
 #[derive(Default)]
 pub(super) struct Table {
     pub(super) items: Items,
+    /// Some request was recorded whole, so inputs may hold tool definitions among their messages.
+    pub(super) has_inline_definitions: bool,
     text_size: usize,
     stored_size: usize,
     /// By a hash of their source, the ranges in `remembered` of the items that messages gave.
@@ -89,7 +91,10 @@ impl Table {
     }
 
     pub(super) fn read_node(&mut self, node: &Node<'_>, role: ItemKind, into: &mut Vec<ItemId>) -> bool {
-        read_messages(node, role, &mut |part| into.push(self.add(part)))
+        read_messages(node, role, &mut |part| {
+            self.has_inline_definitions |= part.kind == ItemKind::Definitions;
+            into.push(self.add(part));
+        })
     }
 
     /// Reads messages from JSON. Text that holds none is one message. False if it is JSON that was cut short.

@@ -14,7 +14,8 @@ fn json_and_python_reprs_are_parsed_and_other_text_is_left_alone() {
     assert_eq!(parse_content(r#""{\"a\": 1}""#), json!({"a": 1}));
     assert_eq!(parse_content(r#"{"a": NaN, "b": "\ud83d\ude00"}"#), json!({"a": null, "b": "😀"}));
     let deep = format!("{}{}", "[".repeat(120), "]".repeat(120));
-    for text in ["[note] done", "{unbalanced", "123456789012345678901234567890", &deep, &"[".repeat(100_000)] {
+    for text in ["[note] done", "{unbalanced", "123456789012345678901234567890", &deep, &"[".repeat(100_000)]
+    {
         assert_eq!(parse_content(text), json!(text));
     }
 }
@@ -33,13 +34,27 @@ fn damaged_reprs_never_panic() {
 #[test]
 fn results_that_report_a_failure_are_told_from_those_that_mention_one() {
     let failures = [
-        "Error: not found", "Error executing tool x", "ValueError: no", "requests.exceptions.HTTPError: 503", "2 validation errors for x",
-        "An error occurred while running the tool.", r#"{"error": "no"}"#, "{'error': {'message': 'no'}}", r#"{"success": false}"#,
-        r#"{"type": "error-text", "value": "no"}"#, r#"{"content": [{"type": "text", "text": "no"}], "isError": true}"#,
+        "Error: not found",
+        "Error executing tool x",
+        "ValueError: no",
+        "requests.exceptions.HTTPError: 503",
+        "2 validation errors for x",
+        "An error occurred while running the tool.",
+        r#"{"error": "no"}"#,
+        "{'error': {'message': 'no'}}",
+        r#"{"success": false}"#,
+        r#"{"type": "error-text", "value": "no"}"#,
+        r#"{"content": [{"type": "text", "text": "no"}], "isError": true}"#,
     ];
     let successes = [
-        "Error rates are low", "No error: all is well", "Errors: 0", r#"{"error": null, "rows": []}"#, r#"{"error": ""}"#,
-        r#"{"status": "failed", "payment": 7}"#, r#"{"logs": ["Error: disk full"]}"#, r#"{"content": [], "isError": false}"#,
+        "Error rates are low",
+        "No error: all is well",
+        "Errors: 0",
+        r#"{"error": null, "rows": []}"#,
+        r#"{"error": ""}"#,
+        r#"{"status": "failed", "payment": 7}"#,
+        r#"{"logs": ["Error: disk full"]}"#,
+        r#"{"content": [], "isError": false}"#,
     ];
     for text in failures {
         assert!(parse_result(text).1.is_some(), "{text}");
@@ -52,8 +67,15 @@ fn results_that_report_a_failure_are_told_from_those_that_mention_one() {
 #[test]
 fn envelopes_are_opened_and_data_that_resembles_them_is_not() {
     assert_eq!(parse_result(r#"[{"text": "{\"a\": 1}"}]"#).0, json!({"a": 1}));
-    assert_eq!(parse_result(r#"{"type": "tool", "data": {"content": "{'a': 1}", "tool_call_id": "c"}}"#).0, json!({"a": 1}));
-    for data in [json!([{"text": "a hit", "score": 1}]), json!({"content": "a page", "title": "t"}), json!({"output": 3})] {
+    assert_eq!(
+        parse_result(r#"{"type": "tool", "data": {"content": "{'a': 1}", "tool_call_id": "c"}}"#).0,
+        json!({"a": 1})
+    );
+    for data in [
+        json!([{"text": "a hit", "score": 1}]),
+        json!({"content": "a page", "title": "t"}),
+        json!({"output": 3}),
+    ] {
         assert_eq!(parse_result(&data.to_string()).0, data);
     }
 }
@@ -68,6 +90,10 @@ fn tool_definitions_are_read_in_each_apis_shape() {
         {"function_declarations": [{"name": "gemini", "parameters": gemini}]},
         {"toolSpec": {"name": "bedrock", "inputSchema": {"json": schema}}},
     ]);
-    let found: Vec<_> = tool_definitions(tools).into_iter().map(|tool| (tool.name, tool.parameters.unwrap())).collect();
-    assert_eq!(found, ["openai", "anthropic", "gemini", "bedrock"].map(|name| (name.to_owned(), schema.clone())));
+    let found: Vec<_> =
+        tool_definitions(tools).into_iter().map(|tool| (tool.name, tool.parameters.unwrap())).collect();
+    assert_eq!(
+        found,
+        ["openai", "anthropic", "gemini", "bedrock"].map(|name| (name.to_owned(), schema.clone()))
+    );
 }

@@ -18,9 +18,12 @@ fn all_captures() -> Vec<Capture> {
 /// The same spans and logs, shuffled, with some twice, in batches of any size.
 fn scattered(capture: &Capture, random: &mut Rng) -> Vec<Vec<u8>> {
     let mut spans = one_span_each(&Request::decode(&capture.records[0][..]).unwrap());
-    spans.extend((0..random.usize(..6)).map(|_| spans[random.usize(..spans.len())].clone()).collect::<Vec<_>>());
+    spans.extend(
+        (0..random.usize(..6)).map(|_| spans[random.usize(..spans.len())].clone()).collect::<Vec<_>>(),
+    );
     random.shuffle(&mut spans);
-    let batches = spans.chunks(random.usize(1..6)).map(|batch| batch.iter().flat_map(Request::encode_to_vec).collect());
+    let batches =
+        spans.chunks(random.usize(1..6)).map(|batch| batch.iter().flat_map(Request::encode_to_vec).collect());
     let mut records: Vec<Vec<u8>> = batches.chain(capture.records[1..].iter().cloned()).collect();
     random.shuffle(&mut records);
     records
@@ -33,11 +36,24 @@ fn order_batching_duplicates_and_storage_change_nothing_even_when_limits_bite() 
     for seed in 0..cases(2 * captures.len() as u64) {
         let mut random = Rng::with_seed(seed);
         let capture = &captures[seed as usize / 2 % captures.len()];
-        let tight = Limits { spans_per_trace: random.usize(3..20), trace_size: ByteSize(random.u64(2000..14_000)), ..Limits::default() };
-        let reader = SpanReader::new(&DialectsConfig::default(), &if seed % 2 == 0 { Limits::default() } else { tight }).unwrap();
+        let tight = Limits {
+            spans_per_trace: random.usize(3..20),
+            trace_size: ByteSize(random.u64(2000..14_000)),
+            ..Limits::default()
+        };
+        let reader = SpanReader::new(
+            &DialectsConfig::default(),
+            &if seed % 2 == 0 { Limits::default() } else { tight },
+        )
+        .unwrap();
         let whole = assemble(&reader, capture.trace_id(), fragments(&reader, &capture.records));
         let pieces = through_storage(fragments(&reader, &scattered(capture, &mut random)));
-        assert_eq!(assemble(&reader, capture.trace_id(), pieces), whole, "seed {seed}, {}", capture.path.display());
+        assert_eq!(
+            assemble(&reader, capture.trace_id(), pieces),
+            whole,
+            "seed {seed}, {}",
+            capture.path.display()
+        );
         limited += u32::from(whole.is_some_and(|run| run.evidence == Evidence::Partial));
     }
     assert!(limited > 20, "the limits bit only {limited} times");
@@ -71,7 +87,11 @@ fn damaged_captures_never_panic_and_survive_storage() {
         }
         let Ok(batch) = reader.read(&record, Signal::Traces) else { continue };
         let direct = assemble(&reader, capture.trace_id(), batch.fragments.clone());
-        assert_eq!(assemble(&reader, capture.trace_id(), through_storage(batch.fragments)), direct, "seed {seed}");
+        assert_eq!(
+            assemble(&reader, capture.trace_id(), through_storage(batch.fragments)),
+            direct,
+            "seed {seed}"
+        );
         assembled += 1;
     }
     assert!(assembled > 60, "only {assembled} damaged captures were readable");

@@ -65,7 +65,8 @@ fn chat(id: u64, parent: u64, start: u64, input: Value, output: Value) -> Span {
 }
 
 fn tool(id: u64, parent: u64, start: u64, name: &str, call_id: &str, result: &str) -> Span {
-    let attributes = json!({"gen_ai.tool.name": name, "gen_ai.tool.call.id": call_id, "gen_ai.tool.call.result": result});
+    let attributes =
+        json!({"gen_ai.tool.name": name, "gen_ai.tool.call.id": call_id, "gen_ai.tool.call.result": result});
     span(id, parent, (start, start + 1), attributes)
 }
 
@@ -108,5 +109,8 @@ fn run(spans: Vec<Span>) -> Trajectory {
 
 fn through_storage(fragments: Vec<Fragment>) -> Vec<Fragment> {
     let pieces = fragments.iter().flat_map(Fragment::encode);
-    pieces.inspect(|piece| assert!(piece.len() <= super::MAX_FRAGMENT_BYTES)).map(|piece| Fragment::decode(&piece).unwrap()).collect()
+    pieces
+        .inspect(|piece| assert!(piece.len() <= super::MAX_FRAGMENT_BYTES))
+        .map(|piece| Fragment::decode(&piece).unwrap())
+        .collect()
 }

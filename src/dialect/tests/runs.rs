@@ -38,7 +38,10 @@ fn steps_count_from_the_goal() {
 
 #[test]
 fn a_trace_without_an_agent_is_no_run() {
-    let spans = vec![span(1, 0, (0, 9), json!({"http.request.method": "GET"})), span(2, 1, (1, 2), json!({"gen_ai.operation.name": "embeddings", "gen_ai.request.model": "e"}))];
+    let spans = vec![
+        span(1, 0, (0, 9), json!({"http.request.method": "GET"})),
+        span(2, 1, (1, 2), json!({"gen_ai.operation.name": "embeddings", "gen_ai.request.model": "e"})),
+    ];
     assert_eq!(run_with(&reader(), spans), None);
 }
 
@@ -46,7 +49,11 @@ fn a_trace_without_an_agent_is_no_run() {
 fn a_web_request_above_the_agent_is_the_root_and_hides_no_failure() {
     let mut spans = lookup(9);
     spans[0] = failed(spans[0].clone(), "out of turns");
-    spans.push(Span { kind: 2, name: "POST /chat".into(), ..span(9, 0, (0, 30), json!({"http.response.status_code": 200, "user.id": "u7"})) });
+    spans.push(Span {
+        kind: 2,
+        name: "POST /chat".into(),
+        ..span(9, 0, (0, 30), json!({"http.response.status_code": 200, "user.id": "u7"}))
+    });
     let run = run(spans);
     assert_eq!((run.root_span_id.as_deref(), run.agent.as_deref()), (Some("0000000000000009"), Some("shop")));
     assert_eq!((run.error.as_deref(), run.user_id.as_deref()), (Some("out of turns"), Some("u7")));
@@ -72,9 +79,17 @@ fn a_run_is_complete_only_when_nothing_suggests_more() {
 #[test]
 fn the_client_and_server_spans_of_an_mcp_call_are_one_call_with_its_http_statuses() {
     let mcp = json!({"mcp.method.name": "tools/call", "gen_ai.tool.name": "find"});
-    let request = |id, start, status| Span { kind: 3, ..span(id, 6, (start, start + 1), json!({"http.response.status_code": status})) };
+    let request = |id, start, status| Span {
+        kind: 3,
+        ..span(id, 6, (start, start + 1), json!({"http.response.status_code": status}))
+    };
     let mut spans = lookup(0);
-    spans.extend([span(5, 3, (4, 9), mcp.clone()), remote(span(6, 5, (5, 9), mcp)), request(8, 7, 200), request(7, 5, 503)]);
+    spans.extend([
+        span(5, 3, (4, 9), mcp.clone()),
+        remote(span(6, 5, (5, 9), mcp)),
+        request(8, 7, 200),
+        request(7, 5, 503),
+    ]);
     spans.push(Span { kind: 3, ..span(9, 2, (2, 3), json!({"http.response.status_code": 429})) });
     let calls = run(spans).tool_calls;
     assert_eq!(calls.len(), 1);
@@ -84,7 +99,14 @@ fn the_client_and_server_spans_of_an_mcp_call_are_one_call_with_its_http_statuse
 #[test]
 fn a_result_that_reports_an_error_fails_the_call_although_its_span_is_fine() {
     let mut spans = lookup(0);
-    spans[2] = tool(3, 1, 4, "find", "c1", r#"{"content": [{"type": "text", "text": "no such shelf"}], "isError": true}"#);
+    spans[2] = tool(
+        3,
+        1,
+        4,
+        "find",
+        "c1",
+        r#"{"content": [{"type": "text", "text": "no such shelf"}], "isError": true}"#,
+    );
     let call = &run(spans).tool_calls[0];
     assert_eq!((call.status, call.error.as_deref()), (CallStatus::Error, Some("no such shelf")));
 }
@@ -95,31 +117,51 @@ fn calls_with_repeated_ids_or_none_keep_their_own_results() {
         let mut history = vec![user("Count")];
         let mut spans = vec![agent(1, 0, (0, 99), "counter")];
         for n in 1..=3 {
-            let (call, result) = (asks("next", id, json!({"n": n})), if n == 2 { "Error: odd" } else { "fine" });
+            let (call, result) =
+                (asks("next", id, json!({"n": n})), if n == 2 { "Error: odd" } else { "fine" });
             spans.push(chat(10 * n, 1, 10 * n, json!(history), call.clone()));
             // The second call is refused before it gets a span.
             spans.extend((with_spans && n != 2).then(|| tool(10 * n + 1, 1, 10 * n + 2, "next", id, result)));
             history.extend([call, told(id, result)]);
         }
         spans.push(chat(40, 1, 40, json!(history), says("Done")));
-        let calls: Vec<_> = run(spans).tool_calls.iter().map(|call| (call.arguments.clone().unwrap()["n"].clone(), call.failed(), call.span_id.is_some())).collect();
-        assert_eq!(calls, [(json!(1), false, with_spans), (json!(2), true, false), (json!(3), false, with_spans)], "id {id:?}");
+        let calls: Vec<_> = run(spans)
+            .tool_calls
+            .iter()
+            .map(|call| (call.arguments.clone().unwrap()["n"].clone(), call.failed(), call.span_id.is_some()))
+            .collect();
+        assert_eq!(
+            calls,
+            [(json!(1), false, with_spans), (json!(2), true, false), (json!(3), false, with_spans)],
+            "id {id:?}"
+        );
     }
 }
 
 #[test]
 fn a_further_user_message_in_the_same_trace_is_a_step() {
     let first = [user("Refund it"), says("Are you sure?"), user("Yes")];
-    let run = run(vec![agent(1, 0, (0, 9), "shop"), chat(2, 1, 1, json!(first[..1]), first[1].clone()), chat(3, 1, 5, json!(first), says("Refunded."))]);
-    let texts: Vec<_> = run.steps.iter().map(|step| (step.kind == StepKind::User, step.text.as_deref().unwrap())).collect();
+    let run = run(vec![
+        agent(1, 0, (0, 9), "shop"),
+        chat(2, 1, 1, json!(first[..1]), first[1].clone()),
+        chat(3, 1, 5, json!(first), says("Refunded.")),
+    ]);
+    let texts: Vec<_> =
+        run.steps.iter().map(|step| (step.kind == StepKind::User, step.text.as_deref().unwrap())).collect();
     assert_eq!(texts, [(true, "Refund it"), (false, "Are you sure?"), (true, "Yes"), (false, "Refunded.")]);
 }
 
 #[test]
 fn a_templated_prompt_is_evidence_and_the_question_in_it_is_the_goal() {
     let prompt = "Use this context: policy P-123456 allows it.\nQuestion: May I?";
-    let root = span(1, 0, (0, 9), json!({"openinference.span.kind": "CHAIN", "input.value": r#"{"question": "May I?"}"#, "output.value": "Yes."}));
-    let run = run(vec![root, chat(2, 1, 1, json!([user(prompt)]), says("Thought: easy.\nFinal Answer: Yes."))]);
+    let root = span(
+        1,
+        0,
+        (0, 9),
+        json!({"openinference.span.kind": "CHAIN", "input.value": r#"{"question": "May I?"}"#, "output.value": "Yes."}),
+    );
+    let run =
+        run(vec![root, chat(2, 1, 1, json!([user(prompt)]), says("Thought: easy.\nFinal Answer: Yes."))]);
     assert_eq!((run.user_goal.as_deref(), run.final_output.as_deref()), (Some("May I?"), Some("Yes.")));
     assert_eq!((run.history[0].role, &*run.history[0].text), (Role::User, prompt));
 }
@@ -129,38 +171,61 @@ fn media_is_named_and_thoughts_are_no_answer() {
     let question = json!({"role": "user", "parts": [{"type": "text", "content": "What is this?"}, {"type": "blob", "modality": "image", "content": "AAAA"}]});
     let reply = json!({"role": "assistant", "parts": [{"type": "reasoning", "content": "Hmm."}, {"type": "text", "content": "A cat."}]});
     let run = run(vec![chat(1, 0, 0, json!([question]), reply)]);
-    assert_eq!((run.user_goal.as_deref(), run.final_output.as_deref()), (Some("What is this?\n[image]"), Some("A cat.")));
+    assert_eq!(
+        (run.user_goal.as_deref(), run.final_output.as_deref()),
+        (Some("What is this?\n[image]"), Some("A cat."))
+    );
 }
 
 #[test]
 fn an_empty_answer_is_told_from_an_unknown_one() {
     assert_eq!(run(vec![chat(1, 0, 0, json!([user("Hi")]), says(""))]).final_output.as_deref(), Some(""));
-    let hidden = json!({"gen_ai.operation.name": "chat", "gen_ai.input.messages": json!([user("Hi")]).to_string()});
+    let hidden =
+        json!({"gen_ai.operation.name": "chat", "gen_ai.input.messages": json!([user("Hi")]).to_string()});
     assert_eq!(run(vec![span(1, 0, (0, 1), hidden)]).final_output, None);
 }
 
 #[test]
 fn the_model_calls_of_an_evaluator_are_not_the_agents() {
     let grader = span(8, 1, (12, 19), json!({"openinference.span.kind": "EVALUATOR"}));
-    let run = run([lookup(0), vec![grader, chat(9, 8, 13, json!([user("Grade it")]), says("7 of 10"))]].concat());
+    let run =
+        run([lookup(0), vec![grader, chat(9, 8, 13, json!([user("Grade it")]), says("7 of 10"))]].concat());
     assert_eq!((run.llm_calls, run.final_output.as_deref()), (2, Some("It is at home.")));
 }
 
 #[test]
 fn an_agent_without_model_spans_is_read_from_its_own_messages() {
-    let output = json!([asks("find", "c1", json!({"q": 1})), told("c1", "Error: closed"), says("It is closed.")]);
+    let output =
+        json!([asks("find", "c1", json!({"q": 1})), told("c1", "Error: closed"), says("It is closed.")]);
     let content = json!({"gen_ai.input.messages": [user("Where?")], "gen_ai.output.messages": output, "gen_ai.usage.input_tokens": 30});
     let run = run(vec![with(agent(1, 0, (0, 9), "hosted"), content)]);
-    assert_eq!((run.user_goal.as_deref(), run.final_output.as_deref(), run.input_tokens), (Some("Where?"), Some("It is closed."), Some(30)));
+    assert_eq!(
+        (run.user_goal.as_deref(), run.final_output.as_deref(), run.input_tokens),
+        (Some("Where?"), Some("It is closed."), Some(30))
+    );
     assert_eq!((&*run.tool_calls[0].name, run.tool_calls[0].failed()), ("find", true));
 }
 
 #[test]
 fn state_and_markers_take_their_place_among_the_steps() {
     let mut spans = lookup(0);
-    spans[0] = with(spans[0].clone(), json!({"jev.state": r#"{"confirmed": false}"#, "execution_graph_id": "g1", "jev.prompt.version": "v3"}));
-    spans.push(span(5, 1, (7, 7), json!({"jev.span.kind": "state", "jev.state": {"confirmed": true}, "jev.state.name": "END_EXTRACT"})));
+    spans[0] = with(
+        spans[0].clone(),
+        json!({"jev.state": r#"{"confirmed": false}"#, "execution_graph_id": "g1", "jev.prompt.version": "v3"}),
+    );
+    spans.push(span(
+        5,
+        1,
+        (7, 7),
+        json!({"jev.span.kind": "state", "jev.state": {"confirmed": true}, "jev.state.name": "END_EXTRACT"}),
+    ));
     let run = run(spans);
-    assert_eq!(json!([run.steps[0].state, run.steps[3].state, run.steps[3].marker]), json!([{"confirmed": false}, {"confirmed": true}, "END_EXTRACT"]));
-    assert_eq!((run.execution_graph_id.as_deref(), run.steps[4].prompt_version.as_deref()), (Some("g1"), Some("v3")));
+    assert_eq!(
+        json!([run.steps[0].state, run.steps[3].state, run.steps[3].marker]),
+        json!([{"confirmed": false}, {"confirmed": true}, "END_EXTRACT"])
+    );
+    assert_eq!(
+        (run.execution_graph_id.as_deref(), run.steps[4].prompt_version.as_deref()),
+        (Some("g1"), Some("v3"))
+    );
 }

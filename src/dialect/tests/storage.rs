@@ -6,7 +6,9 @@ use prost::Message;
 use serde_json::json;
 
 use super::captures::captures;
-use super::{TRACE, agent, asks, assemble, chat, data, failed, fragments, reader, record, says, span, tool, user, with};
+use super::{
+    TRACE, agent, asks, assemble, chat, data, failed, fragments, reader, record, says, span, tool, user, with,
+};
 use crate::dialect::Fragment;
 use crate::dialect::stored::Piece;
 use crate::otlp::testing::{Request, cases, mutate, one_span_each};
@@ -19,14 +21,16 @@ fn fixture() -> Vec<u8> {
 fn a_piece_of_version_1_gives_the_run_that_its_spans_give() {
     let spans = vec![
         with(agent(1, 0, (0, 9), "shop"), json!({"session.id": "s1", "jev.state": {"open": true}})),
-        with(chat(2, 1, 1, json!([user("Refund it")]), asks("refund", "c1", json!({"amount": 5}))), json!({"gen_ai.request.temperature": 0.5})),
+        with(
+            chat(2, 1, 1, json!([user("Refund it")]), asks("refund", "c1", json!({"amount": 5}))),
+            json!({"gen_ai.request.temperature": 0.5}),
+        ),
         failed(tool(3, 1, 3, "refund", "c1", "no luck"), "gateway is down"),
         span(4, 3, (3, 4), json!({"http.response.status_code": 503})),
         chat(5, 1, 6, json!([user("Refund it")]), says("That failed.")),
         span(6, 1, (8, 8), json!({"jev.feedback.action": "retry", "jev.feedback.text": "again"})),
     ];
     let fresh = fragments(&reader(), &[record(spans)]);
-    if !data("fragments/version-1.bin").exists() { std::fs::write(data("fragments/version-1.bin"), &fresh[0].encode()[0]).unwrap(); } //TEMP
     let stored = assemble(&reader(), TRACE, vec![Fragment::decode(&fixture()).unwrap()]).unwrap();
     assert_eq!((stored.tool_calls[0].error.as_deref(), stored.feedback.len()), (Some("gateway is down"), 1));
     assert_eq!(Some(stored), assemble(&reader(), TRACE, fresh));
@@ -46,7 +50,9 @@ fn damaged_pieces_are_refused_or_assemble() {
     for seed in 0..cases(3000) {
         let mut piece = fixture.clone();
         mutate(&mut fastrand::Rng::with_seed(seed), &mut piece);
-        readable += u32::from(Fragment::decode(&piece).is_ok_and(|fragment| assemble(&reader, TRACE, vec![fragment]).is_some()));
+        readable += u32::from(
+            Fragment::decode(&piece).is_ok_and(|fragment| assemble(&reader, TRACE, vec![fragment]).is_some()),
+        );
     }
     assert!(readable > 100, "only {readable} damaged pieces were readable");
 }
@@ -65,6 +71,5 @@ fn stored_spans_take_under_half_the_bytes_that_were_read() {
             written += encoder.finish().unwrap().len();
         }
     }
-    eprintln!("RATIO {written} {read}"); //TEMP
     assert!(2 * written < read, "{written} bytes for {read}");
 }

@@ -1,0 +1,9 @@
+//! What OpenInference adds for CrewAI, whose prompts wrap the task in a template.
+
+use super::{Convention, Field};
+
+pub(super) const CREWAI: Convention = Convention {
+    kinds: &[],
+    fields: &[(Field::Task, &["task_description", "crew_tasks"]), (Field::EntityName, &["graph.node.id"])],
+    content_switches: &[],
+};
