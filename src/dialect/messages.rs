@@ -167,15 +167,15 @@ impl Walk<'_> {
 
     /// A request, a response or a text part.
     fn wrapper(&mut self, node: &Node<'_>, role: ItemKind, kind: &str) {
-        let settings = node.get("config").unwrap_or(node);
-        if let Some(system) =
-            settings.any(&["system", "instructions", "system_instruction", "systemInstruction"])
-            && role != ItemKind::Assistant
+        let setting = |keys| {
+            node.any(keys).or_else(|| node.get("config")?.any(keys)).filter(|_| role != ItemKind::Assistant)
+        };
+        if let Some(system) = setting(&["system", "instructions", "system_instruction", "systemInstruction"])
         {
             self.any(system, ItemKind::System);
             self.flush();
         }
-        if let Some(tools @ Node::List(_)) = settings.get("tools").filter(|_| role != ItemKind::Assistant) {
+        if let Some(tools @ Node::List(_)) = setting(&["tools"]) {
             (self.emit)(Part::text(ItemKind::Definitions, &tools.text()));
         }
         if let Some(Node::List(alternatives)) = node.any(&["choices", "generations", "candidates"]) {
@@ -189,7 +189,14 @@ impl Walk<'_> {
             .find(|inner| matches!(inner, Node::List(_) | Node::Map(_)));
         let prompt = || node.any(&["prompt", "input"]).filter(|_| role == ItemKind::User);
         match nested.or_else(|| node.any(CONTENT)).or_else(prompt) {
-            Some(inner) => self.any(inner, role),
+            Some(inner) => {
+                // A request object that was written out as its repr.
+                let request = inner.as_str().filter(|_| kind.is_empty()).and_then(parse_structure);
+                self.any(
+                    request.as_ref().filter(|request| request.get("messages").is_some()).unwrap_or(inner),
+                    role,
+                );
+            }
             // The part is there, but its content was not captured.
             None if kind == "text" => self.push(Part { kind: role, ..Part::default() }),
             None => {}

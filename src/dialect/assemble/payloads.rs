@@ -20,6 +20,7 @@ const INPUT_KEYS: &[&str] = &[
     "content",
     "input",
     "inputs",
+    "input_args",
     "kwargs",
     "args",
     "description",

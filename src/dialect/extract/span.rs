@@ -125,6 +125,19 @@ impl Extraction<'_, '_> {
             (count(Field::InputTokens), count(Field::OutputTokens));
     }
 
+    /// A response that was recorded whole has its usage, even where no attribute repeats it.
+    fn tokens_from_response(&mut self) {
+        let Some(text) = self.reading.text(Field::Output).filter(|text| text.contains("usage")) else {
+            return;
+        };
+        let text = serde_json::from_str::<String>(&text).map_or(text, Cow::Owned);
+        let response = parse_structure(&text).unwrap_or_default();
+        let count =
+            |keys| response.any(&["usage", "token_usage", "usage_metadata"])?.any(keys)?.text().parse().ok();
+        self.kept.input_tokens = count(&["input_tokens", "prompt_tokens", "prompt_token_count"]);
+        self.kept.output_tokens = count(&["output_tokens", "completion_tokens", "candidates_token_count"]);
+    }
+
     fn model(&mut self, span: &Span<'_>) {
         self.messages();
         self.event_messages(span);
@@ -134,6 +147,9 @@ impl Extraction<'_, '_> {
             self.kept.labels.extend(definitions);
         }
         self.tokens();
+        if self.kept.input_tokens.is_none() && self.kept.output_tokens.is_none() {
+            self.tokens_from_response();
+        }
         self.definitions();
         self.label(ItemKind::Model, Field::Model);
         self.kept.temperature = self.reading.number(Field::Temperature);
@@ -290,7 +306,8 @@ impl Extraction<'_, '_> {
 /// `execute_tool search` and `search.tool` both name `search`.
 fn without_operation(span_name: &str) -> &str {
     const BEFORE: &[&str] = &["execute_tool ", "tools/call ", "invoke_agent ", "invoke_workflow "];
-    const AFTER: &[&str] = &[".tool", ".agent", ".workflow", ".run", ".arun", ".kickoff"];
+    const AFTER: &[&str] =
+        &[".tool", ".agent", ".workflow", ".run", ".arun", ".kickoff", ".forward", ".__call__"];
     let stripped = BEFORE.iter().find_map(|before| span_name.strip_prefix(before));
     stripped.or_else(|| AFTER.iter().find_map(|after| span_name.strip_suffix(after))).unwrap_or(span_name)
 }

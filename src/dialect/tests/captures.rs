@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{assemble, data, fragments, reader};
 use crate::dialect::content::same_value;
-use crate::trajectory::{Evidence, Trajectory};
+use crate::trajectory::{Evidence, Role, Trajectory};
 
 pub(super) struct Capture {
     pub(super) path: PathBuf,
@@ -96,6 +96,44 @@ fn every_capture_is_rebuilt() {
     let captures = captures(&data("traces"), "pb");
     assert_eq!(captures.len(), 96);
     assert_rebuilt(&captures);
+}
+
+#[test]
+fn further_frameworks_are_rebuilt() {
+    let captures = captures(&data("frameworks"), "pb");
+    assert!(captures.len() >= 48, "only {} captures", captures.len());
+    assert_rebuilt(&captures);
+}
+
+fn flow(name: &str) -> Trajectory {
+    let captures = captures(&data("frameworks"), "pb");
+    captures.iter().find(|capture| capture.path.file_stem().unwrap() == name).unwrap().run().unwrap()
+}
+
+#[test]
+fn each_step_belongs_to_its_agent() {
+    let agents = |run: Trajectory| {
+        run.steps[1..].iter().map(|step| step.agent.clone().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(agents(flow("handoff")), format!("triage triage{}", " refunds".repeat(7)));
+    assert_eq!(
+        agents(flow("subagent")),
+        "support-agent support-agent researcher researcher researcher support-agent"
+    );
+}
+
+#[test]
+fn earlier_turns_are_history_and_not_steps() {
+    let run = flow("second_turn");
+    let history: Vec<_> = run.history.iter().map(|message| message.role).collect();
+    assert_eq!(history, [Role::User, Role::Assistant, Role::Tool, Role::Assistant]);
+    assert_eq!(run.steps.len(), 4);
+}
+
+#[test]
+fn a_failed_model_call_fails_its_step_and_the_run() {
+    let run = flow("model_error");
+    assert!(run.steps[3].error.is_some() && run.error.is_some(), "{run:?}");
 }
 
 #[test]
