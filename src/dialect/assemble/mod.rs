@@ -51,6 +51,13 @@ pub(super) fn assemble(spans: &[Span], items: &Items, spans_left_out: bool) -> O
     let mut cut = dialogue::opening(&tree, &outer_first, first, &mut run);
     let answering_turns = if spans_left_out { &[][..] } else { &turns };
     run.final_output = delivered.or_else(|| dialogue::answer(&tree, &outer_last, answering_turns));
+    // Some instrumentations close the root as fine although the model's failure ended the run.
+    let gave_up = run.complete && !spans_left_out && run.final_output.as_deref() == Some("");
+    if let Some(span) = last.map(|turn| &tree.nodes[turn.node].span).filter(|span| span.failed && gave_up) {
+        run.error.get_or_insert_with(|| {
+            tree.label(span, ItemKind::Error).unwrap_or("the last model call failed").to_owned()
+        });
+    }
     settle_open_calls(&mut calls, &mut run);
 
     let mut tool_starts: Vec<u64> =
