@@ -1,6 +1,8 @@
 //! Finds, reads and validates the configuration.
 
 mod loader;
+#[cfg(test)]
+mod reference;
 mod settings;
 #[cfg(test)]
 mod tests;

@@ -12,6 +12,8 @@ mod quote;
 mod rule;
 mod schemas;
 mod suite;
+#[cfg(test)]
+mod tests;
 mod validators;
 pub(crate) mod yaml;
 

@@ -1,1 +1,5 @@
-//! Tests of contracts.
+//! Suites, configuration and the guard.
+
+mod configuration;
+mod expected;
+mod guard;

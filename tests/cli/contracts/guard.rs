@@ -1,0 +1,89 @@
+//! `POST /v1/check` on a running service.
+
+use serde_json::{Value, json};
+
+use crate::support::data;
+use crate::support::service::Service;
+
+fn ask(service: &Service, question: Value) -> Value {
+    let response = service.post("/v1/check", "application/json", question.to_string());
+    assert_eq!(response.status(), 200);
+    response.json().unwrap()
+}
+
+/// A transcript of calls with their results. One without a result has only been proposed.
+fn transcript(calls: &[(&str, Option<Value>)]) -> Value {
+    let mut messages = vec![json!({"role": "user", "content": "Refund ORD-1001."})];
+    for (id, (name, result)) in calls.iter().enumerate() {
+        let function = json!({"name": name, "arguments": r#"{"order_id": "ORD-1001"}"#});
+        messages
+            .push(json!({"role": "assistant", "tool_calls": [{"id": id.to_string(), "function": function}]}));
+        let result = result.iter().map(
+            |result| json!({"role": "tool", "tool_call_id": id.to_string(), "content": result.to_string()}),
+        );
+        messages.extend(result);
+    }
+    json!({"messages": messages})
+}
+
+fn refund(amount: u32) -> Value {
+    json!({"name": "execute_refund", "arguments": {"order_id": "ORD-1001", "amount": amount}})
+}
+
+#[test]
+fn a_refund_is_stopped_until_it_is_confirmed_and_within_the_amount() {
+    let service = Service::embedded(json!({"suites": [data("formats/refund-spans.yaml")]}));
+    let lookup = || ("lookup_order", Some(json!({"amount": 500})));
+    let confirmed = transcript(&[lookup(), ("confirm_with_user", Some(json!({"confirmed": true})))]);
+
+    let early = ask(&service, json!({"run": transcript(&[lookup()]), "call": refund(500)}));
+    assert_eq!((&early["decision"], &early["constraint"]), (&json!("deny"), &json!("confirmed_first")));
+    assert_eq!(ask(&service, json!({"run": confirmed, "call": refund(500)}))["decision"], "allow");
+    assert_eq!(ask(&service, json!({"run": confirmed, "call": refund(501)}))["constraint"], "within_amount");
+
+    let only_proposed = transcript(&[lookup(), ("confirm_with_user", None), ("execute_refund", None)]);
+    assert_eq!(
+        ask(&service, json!({"run": only_proposed, "call": refund(500)}))["constraint"],
+        "confirmed_first"
+    );
+    let after_a_breach = transcript(&[("execute_refund", Some(json!({})))]);
+    assert_eq!(
+        ask(&service, json!({"run": after_a_breach, "call": {"name": "lookup_order"}}))["decision"],
+        "allow"
+    );
+}
+
+#[test]
+fn validators_totals_and_broken_rules_guard_too() {
+    let service = Service::embedded(json!({
+        "validators": [
+            {"type": "ToolCallCountValidator", "name": "once", "config": {"tool_name": "mail", "min": 1, "max": 1}},
+            {"type": "ForbiddenToolsValidator", "name": "frowned_on", "severity": "soft", "config": {"tools": "shout"}},
+        ],
+        "state": {"initial": {"paid": 0}, "updates": [{"after": "pay", "set": {"paid": "state.paid + call.args.amount"}}]},
+        "constraints": [
+            {"name": "cap", "type": "global", "condition": "state.paid <= 100"},
+            {"name": "faulty", "type": "pre", "action": "divide", "condition": "1 / 0 > 0"},
+        ],
+    }));
+    let mail = json!({"name": "mail"});
+    assert_eq!(
+        ask(&service, json!({"run": transcript(&[("mail", None)]), "call": mail}))["decision"],
+        "allow"
+    );
+    assert_eq!(
+        ask(&service, json!({"run": transcript(&[("mail", Some(json!("sent")))]), "call": mail}))["constraint"],
+        "once"
+    );
+    let pay = json!({"name": "pay", "arguments": r#"{"amount": 60}"#});
+    assert_eq!(ask(&service, json!({"call": pay}))["decision"], "allow");
+    assert_eq!(ask(&service, json!({"call": pay, "state": {"paid": 60}}))["constraint"], "cap");
+    let soft = ask(&service, json!({"call": {"name": "shout"}}));
+    assert_eq!((&soft["decision"], &soft["checks"][0]["name"]), (&json!("allow"), &json!("frowned_on")));
+    assert_eq!(ask(&service, json!({"call": {"name": "divide"}}))["constraint"], "faulty");
+    assert_eq!(ask(&service, json!({"call": {"name": "divide"}, "on_error": "allow"}))["decision"], "allow");
+
+    for body in ["", "[]", r#"{"run": {"messages": []}}"#, r#"{"run": 5, "call": {"name": "pay"}}"#] {
+        assert_eq!(service.post("/v1/check", "application/json", body).status(), 400, "{body}");
+    }
+}
