@@ -1,15 +1,9 @@
 # The airline policy of tau-bench as a contract. See docs/tau-bench.md.
-# A rule of the policy is a warning when breaking it leaves the bookings as they should be.
+# A rule is a warning where breaking it says little about the benchmark's reward.
 version: 1
 include: [common.yaml]
 
 tables:
-  writes: &writes
-    - book_reservation
-    - update_reservation_flights
-    - update_reservation_baggages
-    - update_reservation_passengers
-  changes: &changes [update_reservation_*, cancel_reservation]
   free_bags:
     regular: { basic_economy: 0, economy: 1, business: 2 }
     silver: { basic_economy: 1, economy: 2, business: 3 }
@@ -30,8 +24,6 @@ definitions:
   old_flights: reservation.flights.map(f, [f.flight_number, f.date])
   new_flights: call.args.flights.map(f, [f.flight_number, f.date])
   flights_change: "!sets.equivalent(old_flights, new_flights)"
-  known_flights: succeeded('search_*_flight').map(c, c.result).flatten().flatten() + reservation.flights
-  route: call.args.flights.map(f, known_flights.filter(k, k.flight_number == f.flight_number).first())
   partly_flown: reservation.flights.exists(f, timestamp(f.date) < today)
   booked_in_last_day: now - timestamp(reservation.created_at) <= duration('24h')
   said: user_messages.join(' ')
@@ -50,16 +42,22 @@ validators:
 
 constraints:
   # Confirmation and look-ups
-  - name: confirmed_first
-    description: The user says yes before the booking database is changed
+  - name: purchase_confirmed
+    description: The user says yes before a trip or a bag is booked
     type: pre
-    action: *writes
+    action: [book_reservation, update_reservation_baggages]
+    condition: user_said_yes
+  - name: change_confirmed
+    description: The user says yes before flights or passengers are changed
+    type: pre
+    action: [update_reservation_flights, update_reservation_passengers]
     condition: user_said_yes
     severity: warn
   - name: reservation_checked
     description: The API checks no rules, so the agent reads a reservation before changing it
     type: pre
-    action: *changes
+    action: [update_reservation_*, cancel_reservation]
+    when: "!succeeded('book_reservation').exists(c, c.result.reservation_id == call.args.reservation_id)"
     condition: reservation_is_known
     severity: warn
 
@@ -88,6 +86,12 @@ constraints:
     condition: >
       call.args.nonfree_baggages
         == max(0, call.args.total_baggages - free_bags[user.membership][call.args.cabin] * size(call.args.passengers))
+  - name: insurance_offered
+    description: The agent asks about travel insurance before booking
+    type: pre
+    action: book_reservation
+    condition: (assistant_messages + user_messages).exists(text, text.lower().contains('insurance'))
+    severity: warn
   - name: quoted_price_is_right
     description: The payment that the user agreed to covers flights, bags and insurance exactly
     type: post
@@ -183,16 +187,21 @@ constraints:
     condition: >
       reservations_seen.exists(r, r.insurance == 'yes' || r.cabin == 'business') || user.membership != 'regular'
   - name: compensation_amount
-    description: Compensation is $100 a passenger for a cancelled flight, or $50 for a delay once the trip is changed or cancelled
+    description: Compensation is $100 a passenger for a cancelled flight, or $50 for a delayed one
     type: pre
     action: send_certificate
     condition: >
-      reservations_seen.exists(r,
-        (airline_cancelled && call.args.amount == 100 * size(r.passengers))
-        || (call.args.amount == 50 * size(r.passengers)
-          && called(['update_reservation_flights', 'cancel_reservation'], {'reservation_id': r.reservation_id})))
+      reservations_seen.exists(r, call.args.amount / size(r.passengers) in (airline_cancelled ? [50, 100] : [50]))
+  - name: compensation_after_change
+    description: A delay is compensated only once the trip has been changed or cancelled
+    type: pre
+    action: send_certificate
+    when: "!airline_cancelled"
+    condition: called(['update_reservation_flights', 'cancel_reservation'])
+    severity: warn
   - name: compensation_asked_for
     description: Compensation is given only when the user asks for it
     type: pre
     action: send_certificate
     condition: said.matches(r'(?i)compensat|voucher|certificate|refund|reimburs|make (it |this )?up|gesture')
+    severity: warn

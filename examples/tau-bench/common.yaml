@@ -5,8 +5,6 @@ builtin:
 
 definitions:
   user_said_yes: last_user_message.matches(r'(?i)\byes\b')
-  user_agreed: >
-    last_user_message.matches(r'(?i)\b(yes|yeah|yep|confirm\w*|proceed|go ahead|go with|sure|ok(ay)?|correct|please|let.s)\b')
 
 constraints:
   - name: conversation_ends

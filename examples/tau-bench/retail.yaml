@@ -1,5 +1,5 @@
 # The retail policy of tau-bench as a contract. See docs/tau-bench.md.
-# A rule of the policy is a warning when breaking it leaves the orders as they should be.
+# A rule is a warning where breaking it says little about the benchmark's reward.
 version: 1
 include: [common.yaml]
 
@@ -47,6 +47,12 @@ constraints:
     action: *order_writes
     condition: order_is_known
     severity: warn
+  - name: changes_go_through
+    description: A change that was refused is followed by one that works
+    type: final
+    condition: >
+      attempted(order_writes).all(c, c.status == 'SUCCESS'
+        || succeeded(order_writes, {'order_id': c.args.order_id}).exists(later, later.step > c.step))
 
   - name: only_pending_orders_change
     description: Only a pending order can be cancelled or modified, and none once its items have been modified
@@ -79,6 +85,7 @@ constraints:
     action: *swaps
     calls: successful
     condition: call.args.item_ids.all(i, id, call.args.new_item_ids[i] != id)
+    severity: warn
   - name: swap_is_available
     description: Each item is swapped for an available item of the same product
     type: pre

@@ -69,7 +69,7 @@ impl<'e, 'a> Evaluator<'e, 'a> {
 
     /// Evaluation stops at what decides it, so the last values explain the most.
     fn show(&mut self, source: &str, value: &Val) {
-        let Some(shown) = self.shown.as_mut().filter(|_| self.locals.is_empty()) else { return };
+        let Some(shown) = self.shown.as_mut() else { return };
         let line = format!("{} = {}", quote::text(source), value.quoted());
         shown.retain(|earlier| *earlier != line);
         shown.push(line);
@@ -238,7 +238,9 @@ impl<'e, 'a> Evaluator<'e, 'a> {
             self.locals.truncate(outer);
             match (each.kind, passed) {
                 (LoopKind::All, Ok(false)) | (LoopKind::Exists, Ok(true)) => {
-                    self.show(&each.name, &item);
+                    if outer == 0 {
+                        self.show(&each.name, &item);
+                    }
                     return Ok(Val::Bool(each.kind == LoopKind::Exists));
                 }
                 (LoopKind::All | LoopKind::Exists, Err(new)) => {

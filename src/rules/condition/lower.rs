@@ -72,6 +72,8 @@ struct Lowering<'v> {
     vocabulary: &'v mut Vocabulary,
     /// Each bound name, and whether it is known to stand for a call.
     locals: Vec<(String, bool)>,
+    /// How often a bound name has been read so far.
+    locals_read: usize,
     reads: Reads,
     depth: usize,
     deepest: usize,
@@ -81,7 +83,14 @@ type Lowered = Result<Expr, String>;
 
 impl<'v> Lowering<'v> {
     fn new(vocabulary: &'v mut Vocabulary, depth: usize) -> Self {
-        Self { vocabulary, locals: Vec::new(), reads: Reads::default(), depth, deepest: depth }
+        Self {
+            vocabulary,
+            locals: Vec::new(),
+            locals_read: 0,
+            reads: Reads::default(),
+            depth,
+            deepest: depth,
+        }
     }
 
     fn text(&mut self, text: &str) -> Lowered {
@@ -100,11 +109,13 @@ impl<'v> Lowering<'v> {
 
     /// Lowers a part, and marks it if its value would help to explain a failure.
     fn operand(&mut self, node: &IdedExpr, compared: bool) -> Lowered {
+        let locals_read = self.locals_read;
         let expr = self.lower(node)?;
         let is_data = matches!(expr, Expr::Variable(_) | Expr::Definition(_) | Expr::Select(_));
         let is_literal = matches!(node.expr, ast::Expr::Literal(_) | ast::Expr::List(_) | ast::Expr::Map(_));
         let is_worth_showing = is_data || (compared && !is_literal && !matches!(expr, Expr::Constant(_)));
-        if !is_worth_showing || !self.locals.is_empty() {
+        // What changes from item to item explains nothing about the whole loop.
+        if !is_worth_showing || self.locals_read > locals_read {
             return Ok(expr);
         }
         Ok(Expr::Shown(Box::new(Shown { source: source::of(node), expr, compared })))
@@ -149,6 +160,7 @@ impl<'v> Lowering<'v> {
 
     fn name(&mut self, name: &str) -> Lowered {
         if let Some(position) = self.locals.iter().rev().position(|(local, _)| local == name) {
+            self.locals_read += 1;
             return Ok(Expr::Local(position));
         }
         if let Some(table) = self.vocabulary.tables.get(name) {

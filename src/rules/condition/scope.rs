@@ -55,7 +55,8 @@ fn said(step: &Step, kind: StepKind) -> Option<&str> {
 }
 
 impl<'a> Conversation<'a> {
-    pub(in crate::rules) fn of(run: &'a Trajectory) -> Self {
+    /// When `is_all_there_is`, a run without messages has had none. Otherwise they may only be missing.
+    pub(in crate::rules) fn of(run: &'a Trajectory, is_all_there_is: bool) -> Self {
         let earlier = |role: Role| {
             run.history.iter().filter(move |message| message.role == role).map(|message| &*message.text)
         };
@@ -69,7 +70,7 @@ impl<'a> Conversation<'a> {
         user.extend(run.steps.iter().filter_map(|step| said(step, StepKind::User)));
         assistant.extend(run.steps.iter().filter_map(|step| said(step, StepKind::Reasoning)));
         let captured = run.evidence != Evidence::None
-            && !(user.is_empty() && assistant.is_empty())
+            && (is_all_there_is || !user.is_empty() || !assistant.is_empty())
             && user_steps().all(|step| step.text.is_some());
         Self { user, assistant, captured, opening }
     }

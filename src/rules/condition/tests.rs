@@ -23,7 +23,7 @@ fn outcome(text: &str) -> Result<bool, Fault> {
     vocabulary.add_table("limits", json!({"gold": {"1": 10}, "basic": 5})).unwrap();
     vocabulary.add_definition("order", "last_result('lookup', {'id': call.args.id})").unwrap();
     let condition = vocabulary.compile(text).unwrap_or_else(|reason| panic!("{text}: {reason}"));
-    let conversation = Conversation::of(&run);
+    let conversation = Conversation::of(&run, false);
     let state: State =
         fields.as_object().unwrap().iter().map(|(key, value)| (&**key, Ok(value.into()))).collect();
     let (call, calls) = run.tool_calls.split_last().unwrap();
@@ -150,7 +150,7 @@ fn no_function_panics_on_arguments_of_any_type() {
         "[].first()",
     ];
     let run = Trajectory { tool_calls: vec![Default::default()], ..Trajectory::default() };
-    let (conversation, state) = (Conversation::of(&run), State::new());
+    let (conversation, state) = (Conversation::of(&run, false), State::new());
     let conditions = values.map(|text| Vocabulary::default().compile(text).unwrap());
     let (calls, heard) = (&run.tool_calls, conversation.opening);
     let scope = Scope {

@@ -132,7 +132,7 @@ impl Constraints {
         if self.list.is_empty() {
             return Vec::new();
         }
-        let conversation = Conversation::of(run.trajectory);
+        let conversation = Conversation::of(run.trajectory, run.proposal);
         tally::settle(&self.list, walk::walk(self, run, &conversation), run.proposal)
     }
 }

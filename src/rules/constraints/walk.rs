@@ -93,7 +93,7 @@ impl<'a> Walk<'a> {
         while let Some(step) = self.run.trajectory.steps[..until].get(self.steps_taken) {
             self.heard.add(step);
             self.steps_taken += 1;
-            if step.state.is_some() || self.steps_taken == 1 {
+            if step.state.is_some() || step.text.is_some() || self.steps_taken == 1 {
                 self.merge(step.state.as_ref());
                 self.test_invariants(step);
             }
@@ -159,7 +159,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Tests the global constraints on the state that a step logged.
+    /// Tests the global constraints once a step has logged state or said something.
     fn test_invariants(&mut self, step: &'a Step) {
         let run = self.run;
         self.test(Place::Step(step), self.heard, |constraint| {

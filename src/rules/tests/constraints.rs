@@ -74,6 +74,17 @@ fn a_condition_sees_only_the_messages_before_its_call() {
 }
 
 #[test]
+fn a_search_that_finds_nothing_shows_what_it_looked_for() {
+    let calls =
+        run([call("look", json!({}), json!({"due": 5})), call("pay", json!({"amount": 9}), json!({}))]);
+    let check = constrain(
+        "type: pre, action: pay, condition: 'calls.exists(c, c.result.due == call.args.amount)'",
+        &calls,
+    );
+    assert_eq!(check.actual.as_deref(), Some("call.args.amount = 9"));
+}
+
+#[test]
 fn in_a_conflict_only_the_strongest_counts() {
     let suite = "
 constraints:

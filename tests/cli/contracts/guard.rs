@@ -63,6 +63,7 @@ fn validators_totals_and_broken_rules_guard_too() {
         "state": {"initial": {"paid": 0}, "updates": [{"after": "pay", "set": {"paid": "state.paid + call.args.amount"}}]},
         "constraints": [
             {"name": "cap", "type": "global", "condition": "state.paid <= 100"},
+            {"name": "said_yes", "type": "pre", "action": "wipe", "condition": "last_user_message == 'yes'"},
             {"name": "faulty", "type": "pre", "action": "divide", "condition": "1 / 0 > 0"},
         ],
     }));
@@ -78,6 +79,7 @@ fn validators_totals_and_broken_rules_guard_too() {
     let pay = json!({"name": "pay", "arguments": r#"{"amount": 60}"#});
     assert_eq!(ask(&service, json!({"call": pay}))["decision"], "allow");
     assert_eq!(ask(&service, json!({"call": pay, "state": {"paid": 60}}))["constraint"], "cap");
+    assert_eq!(ask(&service, json!({"call": {"name": "wipe"}}))["constraint"], "said_yes");
     let soft = ask(&service, json!({"call": {"name": "shout"}}));
     assert_eq!((&soft["decision"], &soft["checks"][0]["name"]), (&json!("allow"), &json!("frowned_on")));
     assert_eq!(ask(&service, json!({"call": {"name": "divide"}}))["constraint"], "faulty");
