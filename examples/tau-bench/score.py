@@ -57,7 +57,9 @@ def main() -> None:
         sys.exit(__doc__)
     folder, jev = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) == 3 else "jev"
     suites = Path(__file__).parent
-    scored = {domain: score(jev, suites / f"{domain}.yaml", folder / f"{domain}.jsonl.gz") for domain in DOMAINS}
+    scored = {
+        domain: score(jev, suites / f"{domain}.yaml", folder / f"{domain}.jsonl.gz") for domain in DOMAINS
+    }
 
     print("| Domain | Runs | Failed | Flagged | Flagged and failed | Precision | Recall |")
     print("|---|---|---|---|---|---|---|")
@@ -71,7 +73,9 @@ def main() -> None:
         broken = Counter(finding for run in runs for finding in run.findings)
         failed = Counter(finding for run in runs if run.failed for finding in run.findings)
         for name, severity in sorted(broken, key=lambda finding: (finding[1], -broken[finding], finding[0])):
-            print(f"| {domain} | `{name}` | {severity} | {broken[name, severity]} | {failed[name, severity]} |")
+            print(
+                f"| {domain} | `{name}` | {severity} | {broken[name, severity]} | {failed[name, severity]} |"
+            )
 
 
 if __name__ == "__main__":
