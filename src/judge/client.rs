@@ -17,6 +17,8 @@ const LARGEST_BODY: usize = 2 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 const QUOTA_WORDS: [&str; 4] = ["insufficient_quota", "billing_", "credit balance", "usage limits"];
+/// Some gateways answer 400 to a wrong key or model, which is no fault of the run.
+const SETTING_WORDS: [&str; 4] = ["api key", "model_not_found", "invalid model", "not a valid model"];
 const TOO_LONG_WORDS: [&str; 6] =
     ["context_length", "context length", "context_size", "context size", "context window", "too long"];
 
@@ -115,6 +117,7 @@ impl Client {
             429 if says(&["request too large"]) => FaultKind::PromptTooLong,
             429 => FaultKind::RateLimited,
             300..400 | 401 | 403..=405 | 407 => FaultKind::Misconfigured,
+            400 if says(&SETTING_WORDS) => FaultKind::Misconfigured,
             413 => FaultKind::PromptTooLong,
             400 | 422 | 500 if says(&TOO_LONG_WORDS) => FaultKind::PromptTooLong,
             400 | 422 => {

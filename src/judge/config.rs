@@ -50,7 +50,7 @@ pub(crate) struct JudgeConfig {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub(crate) timeout: Duration,
-    /// How often to try a run that a working judge fails on. Tries during an outage do not count.
+    /// How often to try a run that a working judge fails on; twice that for server errors. An outage does not count.
     pub(crate) max_attempts: u32,
     /// The size that a prompt is cut to.
     pub(crate) max_input_tokens: u64,

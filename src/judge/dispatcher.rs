@@ -304,12 +304,12 @@ impl<Q: Question> Dispatcher<Q> {
                 if task.failures > 0 && answers_at_start > task.answers_at_failure {
                     task.strikes = task.strikes.max(1) + 1;
                 }
-                let patience =
-                    if matches!(kind, FaultKind::Overloaded | FaultKind::Misconfigured) { 2 } else { 1 };
+                // A failing server often fails at random, and unlike a timeout it costs nothing to ask again.
+                let patience = if kind == FaultKind::Timeout { 1 } else { 2 };
                 if task.strikes >= self.config.max_attempts * patience {
                     return task.end(Err(fault.message));
                 }
-                task.not_before = now + (500 << task.failures.min(5));
+                task.not_before = now + (500 << task.failures.min(3));
                 task.failures += 1;
                 task.answers_at_failure = self.health.answers;
                 self.waiting.push_back(task);

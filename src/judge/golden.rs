@@ -2,19 +2,21 @@
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::reply;
 use crate::trajectory::Trajectory;
 use crate::verdict::Outcome;
 
 const VERSION: u64 = 1;
-const LONGEST_LINE: u64 = 64 << 20;
+const LARGEST_FILE: u64 = 256 << 20;
 
 /// What the judge should make of a run. At least one of the two is set.
 #[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize)]
@@ -25,30 +27,52 @@ pub(crate) struct Reference {
     pub(crate) verdict: Option<Outcome>,
 }
 
-/// What `keep` makes of each run, in the file's order. A later line for the same run replaces an earlier one.
+/// What `keep` makes of each run, in the file's order. A later label for the very same run replaces an earlier one.
 pub(crate) fn read<T>(
     path: &Path,
     mut keep: impl FnMut(Trajectory) -> T,
 ) -> anyhow::Result<Vec<(T, Reference)>> {
-    let file = File::open(path).with_context(|| format!("cannot read the golden set {}", path.display()))?;
-    let mut text = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
+    let name = path.display();
+    let text = read_text(path).with_context(|| format!("cannot read the golden set {name}"))?;
     let (mut entries, mut places) = (Vec::new(), HashMap::new());
-    for number in 1.. {
-        let place = || format!("{}, line {number}", path.display());
-        let mut line = String::new();
-        let length = (&mut text).take(LONGEST_LINE).read_line(&mut line).with_context(place)?;
-        ensure!((length as u64) < LONGEST_LINE, "{}: a line may have 64 MiB at most", place());
-        if length == 0 {
-            break;
-        } else if line.trim().is_empty() {
-            continue;
-        }
-        let (run, reference) = parse(&line, number).with_context(place)?;
-        let index = *places.entry(run.trace_id.clone()).or_insert(entries.len());
+    let (mut line, mut counted) = (1, 0);
+    for document in documents(&text).with_context(|| format!("{name} must have one JSON object a line"))? {
+        let offset = document.as_ptr().addr() - text.as_ptr().addr();
+        line += text[counted..offset].matches('\n').count();
+        counted = offset;
+        let (run, reference) = parse(document, line).with_context(|| format!("{name}, line {line}"))?;
+        // An id alone will not do: several trials of one task may share it.
+        let index = *places.entry(xxh3_128(&serde_json::to_vec(&run)?)).or_insert(entries.len());
         let entry = (keep(run), reference);
         if index == entries.len() { entries.push(entry) } else { entries[index] = entry }
     }
     Ok(entries)
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    let file = File::open(path)?;
+    ensure!(file.metadata()?.len() <= LARGEST_FILE, "it is over 256 MiB");
+    let mut text = String::new();
+    DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(file)
+        .take(2 * LARGEST_FILE)
+        .read_to_string(&mut text)?;
+    Ok(text)
+}
+
+/// The JSON values in the text, however they are laid out, with arrays opened.
+fn documents(text: &str) -> serde_json::Result<Vec<&str>> {
+    let mut documents = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let value = value?.get();
+        if value.starts_with('[') {
+            documents.extend(serde_json::from_str::<Vec<&RawValue>>(value)?.into_iter().map(RawValue::get));
+        } else {
+            documents.push(value);
+        }
+    }
+    Ok(documents)
 }
 
 /// Adds one line, and returns once it is on disk.
@@ -82,9 +106,9 @@ pub(crate) fn append(
     write().with_context(|| format!("cannot add to the golden set {}", path.display()))
 }
 
-fn parse(line: &str, number: usize) -> anyhow::Result<(Trajectory, Reference)> {
+fn parse(document: &str, line: usize) -> anyhow::Result<(Trajectory, Reference)> {
     let mut entry: serde_json::Map<String, Value> =
-        serde_json::from_str(line).context("a golden set has one JSON object a line")?;
+        serde_json::from_str(document).ok().context("a golden set has one JSON object a line")?;
     let mut take = |key| entry.remove(key).filter(|value| !value.is_null() && value != "");
     if let Some(version) = take("golden_version") {
         ensure!(
@@ -109,5 +133,5 @@ fn parse(line: &str, number: usize) -> anyhow::Result<(Trajectory, Reference)> {
     }
     take("note");
     let run = take("run").unwrap_or(Value::Object(entry));
-    Ok((crate::formats::read_plain(run, &format!("line-{number}"))?, reference))
+    Ok((crate::formats::read_plain(run, &format!("line-{line}"))?, reference))
 }

@@ -65,12 +65,13 @@ impl Line {
     fn of_call(call: &ToolCall, rank: Rank) -> Self {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let unknown = (!call.failed()).then(|| "[not recorded]".to_owned());
+        let result = call.result.as_ref().map(text).filter(|result| Some(result) != call.error.as_ref());
         Self::new(Some(call.step), "tool_call", if call.failed() { Rank::Failed } else { rank })
             .with("tool", Some(&call.name))
             .with("arguments", call.arguments.as_ref().map(text))
             .with("status", Some(call.status.as_str()))
             .with("error", call.error.as_ref())
-            .with("result", call.result.as_ref().map(text).or(unknown))
+            .with("result", result.or(unknown))
     }
 
     fn of_step(step: &Step, rank: Rank) -> Self {

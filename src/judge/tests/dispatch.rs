@@ -169,18 +169,18 @@ fn a_run_that_breaks_the_server_gets_an_error_and_holds_up_nobody() {
     let mut bench = Bench::new(json!({}), 30);
     bench.run(90, judge);
     assert_eq!((bench.ended.len(), bench.errors()), (30, vec![0]));
-    assert!(bench.ended[&29].0 < 33_000, "{:?}", bench.ended[&29]);
+    assert!(bench.ended[&29].0 < 38_000, "{:?}", bench.ended[&29]);
 
     let mut alone = Bench::new(json!({}), 1);
     alone.run(60, judge);
     assert_eq!(alone.errors(), [0]);
-    assert_eq!(alone.calls.iter().filter(|call| call.mentions("run-0.")).count(), 4);
+    assert_eq!(alone.calls.iter().filter(|call| call.mentions("run-0.")).count(), 7);
 }
 
 #[test]
 fn a_queue_full_of_such_runs_is_no_outage() {
     let mut bench = Bench::new(json!({"requests_per_minute": 600}), 60);
-    bench.run(240, |call| if call.mentions("run-") { call.server_error() } else { call.scripted() });
+    bench.run(600, |call| if call.mentions("run-") { call.server_error() } else { call.scripted() });
     assert_eq!(bench.errors().len(), 60);
 }
 
