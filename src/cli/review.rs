@@ -70,15 +70,15 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
     );
     let config = args.config.load()?;
     let path = args.golden.path(&config)?;
-    let labelled = if path.exists() { golden::read(&path, |run| run.trace_id)? } else { Vec::new() };
-    let labelled: HashSet<String> = labelled.into_iter().map(|(trace_id, _)| trace_id).collect();
+    let labelled = if path.exists() { golden::read(&path, |run| fingerprint(&run))? } else { Vec::new() };
+    let labelled: HashSet<u64> = labelled.into_iter().map(|(fingerprint, _)| fingerprint).collect();
     let config = if args.no_judge { without_judge(&config) } else { config };
 
     let (bar, mut picked) = (ProgressBar::new(), BTreeMap::new());
-    let wanted = |run: &Trajectory| run.evidence != Evidence::None && !labelled.contains(&run.trace_id);
+    let wanted = |run: &Trajectory| run.evidence != Evidence::None && !labelled.contains(&fingerprint(run));
     let selection = Selection { paths: &args.traces, wanted: &wanted, progress: &|done| bar.show(done) };
     let summary = score_selected(&config, &selection, &mut |run, verdict| {
-        picked.insert((disagreement(&verdict), xxh3_64(run.trace_id.as_bytes())), (run, verdict));
+        picked.insert((disagreement(&verdict), fingerprint(&run)), (run, verdict));
         if picked.len() > args.limit {
             picked.pop_first();
         }
@@ -93,6 +93,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
     let saved = review(&config, &path, picked.into_values().rev().collect())?;
     eprintln!("\nLabels saved: {saved}. Runs in {}: {}.", path.display(), labelled.len() + saved);
     Ok(exit)
+}
+
+/// Tells apart trials that share a task's id, by what redaction leaves alone.
+fn fingerprint(run: &Trajectory) -> u64 {
+    let tools: Vec<&str> = run.tool_calls.iter().map(|call| call.name.as_str()).collect();
+    xxh3_64(format!("{} {:?} {} {tools:?}", run.trace_id, run.started_at, run.steps.len()).as_bytes())
 }
 
 /// The scores of the layers that have something to go by. A business score without feedback is only a default.

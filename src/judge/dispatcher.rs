@@ -176,7 +176,7 @@ impl<Q: Question> Dispatcher<Q> {
         self.flights.len()
     }
 
-    /// The calls that may start within the next half second.
+    /// The calls that may start within the next second.
     pub(crate) fn grant(&mut self, now: i64) -> Vec<Call> {
         let mut calls = Vec::new();
         self.hold = None;

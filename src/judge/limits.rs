@@ -17,7 +17,7 @@ use super::JudgeConfig;
 use super::hours::Hours;
 
 /// Calls are granted this far ahead, so that the rate does not depend on how often they are asked for.
-pub(super) const AHEAD_MS: i64 = 500;
+pub(super) const AHEAD_MS: i64 = 1000;
 /// A minute's allowance is spread over a second more, so that jitter on the way cannot crowd a minute at the server.
 const MINUTE_MS: i64 = 61_000;
 

@@ -32,7 +32,8 @@ fn the_first_golden_format_is_read_however_it_was_saved() {
     let clean = std::fs::read_to_string(data("judge/v1/golden.jsonl")).unwrap();
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for content in [clean.into_bytes(), windows.into_bytes(), utf16] {
+    let array = Value::from_iter(clean.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    for content in [clean.into_bytes(), windows.into_bytes(), utf16, format!("{array:#}").into_bytes()] {
         std::fs::write(project.path("golden.jsonl"), content).unwrap();
         let output = project.run("calibrate --repeats 1");
         let text = stdout(&output);
@@ -43,6 +44,17 @@ fn the_first_golden_format_is_read_however_it_was_saved() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn trials_of_one_task_all_count() {
+    let judge = Judge::scoring(85.0);
+    let project = Project::new(judge.settings(json!({})));
+    project.write(
+        "golden.jsonl",
+        &["41", "42"].map(|answer| json!({"reference_score": 85, "run": flat("a", "a", answer)})),
+    );
+    assert_eq!(json_lines(&project.run("calibrate --golden golden.jsonl --format json"))[0]["scored"], 4);
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn a_second_review_goes_on_where_the_first_stopped() {
     // An editor may leave the last line open.
     std::fs::write(
         project.path("golden.jsonl"),
-        json!({"reference_score": 1, "run": flat("a", "", "")}).to_string(),
+        json!({"reference_score": 1, "run": flat("a", "Add it up", "42")}).to_string(),
     )
     .unwrap();
     project.run_typing(REVIEW, "s\n");

@@ -5,20 +5,31 @@ use serde_json::json;
 use crate::support::judge::{Judge, turn};
 use crate::support::kafka::Topics;
 use crate::support::service::Service;
-use crate::support::traces::{feedback, trace_id};
+use crate::support::traces::{attribute, lone_span, spans_record, trace_id};
+
+fn close_after_ten_seconds(about: &str) -> Vec<u8> {
+    let mut span = lone_span(
+        99,
+        vec![attribute("jev.feedback.action", "close"), attribute("jev.feedback.trace_id", about)],
+    );
+    span.start_time_unix_nano += 10_000_000_000;
+    span.end_time_unix_nano += 10_000_000_000;
+    spans_record(vec![span])
+}
 
 #[test]
 fn the_budget_and_conversations_survive_a_crash() {
     let (topics, judge) = (Topics::new("judge-crash"), Judge::scoring(85.0));
     let mut config = topics.config();
-    // A call takes 1,000 tokens and reserves about 2,000, so the budget pays for two.
+    // The day must not end during the test.
     let zone = if jiff::Timestamp::now().as_second() % 86_400 < 82_800 { "UTC" } else { "Asia/Tokyo" };
+    // A call takes 1,000 tokens and reserves about 2,000, so the budget pays for two.
     config["judge"] =
         judge.settings(json!({"daily_tokens": 3600, "max_input_tokens": 2000, "time_zone": zone}));
     let mut first = Service::start(config.clone(), &[]).ready();
     topics.send([
         turn(1, 0, "How do I reset my password?"),
-        feedback(&trace_id(1), "close"),
+        close_after_ten_seconds(&trace_id(1)),
         turn(2, 60, "Book Friday"),
     ]);
     let mut verdicts = topics.follow("verdicts");
