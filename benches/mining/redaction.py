@@ -60,7 +60,16 @@ def export(jev: str, paths: list[Path], redacted: bool) -> list[str]:
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as config:
         config.write(FAIL_EVERY_RUN % json.dumps(redacted))
         config.flush()
-        command = [jev, "export", "--config", config.name, "--max-per-signature", "0", "--traces", *map(str, paths)]
+        command = [
+            jev,
+            "export",
+            "--config",
+            config.name,
+            "--max-per-signature",
+            "0",
+            "--traces",
+            *map(str, paths),
+        ]
         lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
     runs = sorted((json.loads(line)["trajectory"] for line in lines), key=lambda run: run["trace_id"])
     print(f"{len(runs)} runs, {'redacted' if redacted else 'raw'}", file=sys.stderr)
@@ -109,7 +118,9 @@ def removed(raw: str, redacted: str) -> list[str]:
     return list(aligned.groups()) if aligned else [raw]
 
 
-def measure(jev: str, paths: list[Path], truth: dict[str, str], cities: set[str], show: bool) -> tuple[float, float]:
+def measure(
+    jev: str, paths: list[Path], truth: dict[str, str], cities: set[str], show: bool
+) -> tuple[float, float]:
     """Prints the table, and returns the shares of values missed and of removals that were needless."""
     raw, redacted = export(jev, paths, False), export(jev, paths, True)
     before, after = "\n".join(raw), "\n".join(redacted)
@@ -121,7 +132,9 @@ def measure(jev: str, paths: list[Path], truth: dict[str, str], cities: set[str]
             present, missed = present + len(found), missed + len(left)
             if show and left:
                 print("   ", Counter(left).most_common(30))
-    spans = [span for pair in zip(raw, redacted, strict=True) if pair[0] != pair[1] for span in removed(*pair)]
+    spans = [
+        span for pair in zip(raw, redacted, strict=True) if pair[0] != pair[1] for span in removed(*pair)
+    ]
     personal = re.compile("|".join(f"(?:{pattern})" for pattern in truth.values()).replace(r"(?=_\d)", ""))
     other = [span for span in spans if not personal.search(span)]
     needless = Counter(span for span in other if span not in cities)
@@ -136,7 +149,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jev")
     parser.add_argument("shared", type=Path)
-    parser.add_argument("--show", action="store_true", help="list the missed and the needlessly removed values")
+    parser.add_argument(
+        "--show", action="store_true", help="list the missed and the needlessly removed values"
+    )
     args = parser.parse_args()
     tau = sorted(args.shared.glob("tau/*.jsonl.gz"))
     print("tau-bench")

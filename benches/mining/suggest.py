@@ -21,14 +21,18 @@ Run = dict[str, Any]
 
 def jev_on(command: list[str], runs: list[Run]) -> str:
     lines = "".join(json.dumps(run) + "\n" for run in runs)
-    return subprocess.run([*command, "--traces", "-"], input=lines, text=True, check=True, capture_output=True).stdout
+    return subprocess.run(
+        [*command, "--traces", "-"], input=lines, text=True, check=True, capture_output=True
+    ).stdout
 
 
 def flagged(jev: str, suite: str, runs: list[Run]) -> set[str]:
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as config:
         config.write(suite)
         config.flush()
-        output = jev_on([jev, "evaluate", "--config", config.name, "--format", "json", "--fail-on", "never"], runs)
+        output = jev_on(
+            [jev, "evaluate", "--config", config.name, "--format", "json", "--fail-on", "never"], runs
+        )
     verdicts = map(json.loads, output.splitlines())
     return {verdict["trace_id"] for verdict in verdicts if verdict["verdict"] != "success"}
 

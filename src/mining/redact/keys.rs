@@ -106,7 +106,7 @@ fn built_in(key: &str) -> Meaning {
         "smartphone" | "smartphones" | "headphone" | "headphones" | "earphones" | "microphone" | "iphone"
         | "automobile" => return Meaning::Plain,
         "sku" | "timestamp" => return Meaning::Reference,
-        "pwd" | "pin" | "otp" | "cvv" | "cvc" | "securitycode" => Kind::Secret,
+        "pwd" | "auth" | "pin" | "otp" | "cvv" | "cvc" | "securitycode" => Kind::Secret,
         "tel" | "fax" | "cell" | "msisdn" | "whatsapp" | "callmeat" | "reachmeat" => Kind::Phone,
         "ssn" => Kind::NationalId,
         "dob" | "born" | "bornon" => Kind::BirthDate,
@@ -138,12 +138,17 @@ fn by_ending(key: &str) -> Meaning {
     if is_referenced(subject) { Meaning::Reference } else { Meaning::Plain }
 }
 
-/// Whether a key, as the parent or a neighbour of `name`, shows that a thing is named and not a person.
+/// Whether the `name` in an object under this key is a thing's and not a person's.
+pub(super) fn holds_things(key: &str) -> bool {
+    matches!(normalise(key, &mut [0; _]), "product" | "products" | "variants" | "tool" | "tools" | "function")
+}
+
+/// Whether a key beside `name` shows that a thing is named and not a person.
 #[rustfmt::skip]
 pub(super) fn describes_thing(key: &str) -> bool {
     matches!(normalise(key, &mut [0; _]),
-        "price" | "unitprice" | "sku" | "productid" | "itemid" | "variants" | "quantity" | "product" | "products"
-        | "tool" | "tools" | "function" | "arguments" | "parameters" | "inputschema" | "version" | "mimetype")
+        "price" | "unitprice" | "sku" | "productid" | "itemid" | "variants" | "quantity"
+        | "arguments" | "parameters" | "inputschema" | "version" | "mimetype")
 }
 
 /// Whether a value could be of the kind that its key announces: `"email": "sent"` is no address.

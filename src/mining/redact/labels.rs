@@ -22,15 +22,18 @@ pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
             [b' ', b'i', b's', b' ' | b':', ..] => 4,
             // A number or a code may follow its label directly.
             [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..] if previous == b' ' => 0,
+            [b'0'..=b'9', ..] if previous.is_ascii_lowercase() && digit_count(head(&text[at..], 7)) == 7 => 0,
+            [b' ', b'A'..=b'Z', ..] if previous == b'm' && introduces(text, at) => 1,
             [first, ..] if first.is_ascii_alphanumeric() && !previous.is_ascii() => 0,
             [0xe0..=0xef, ..] if text[at..].starts_with(['是', '为', '叫']) => 3,
             _ => continue,
         };
-        let introduces = text[at..].starts_with('叫') && text[..at].ends_with('我');
-        let Some(kind) = (if introduces { Some(Kind::Name) } else { label_before(keys, text, at) }) else {
+        let Some(kind) = (if introduces(text, at) { Some(Kind::Name) } else { label_before(keys, text, at) })
+        else {
             continue;
         };
-        let assigned = matches!(rest[0], b':' | b'=');
+        let own = || tail(&text[..at], 16).to_ascii_lowercase().ends_with("my password");
+        let assigned = matches!(rest[0], b':' | b'=') || own();
         if let Some(range) = value_after(folded, at + separator, kind, assigned)
             && is_plausible(kind, &text[range.clone()])
         {
@@ -38,6 +41,14 @@ pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
             hits.push(Hit { range, kind, certain: true });
         }
     }
+}
+
+/// Whether a speaker names themselves here. "I'm" needs a full name after it, unlike in "I'm Gold".
+fn introduces(text: &str, at: usize) -> bool {
+    let (before, after) = text.split_at(at);
+    let in_english = before.ends_with("I'm") || before.ends_with("I am");
+    (before.ends_with('我') && after.starts_with('叫'))
+        || (in_english && after.strip_prefix(' ').is_some_and(|rest| bare_name(head(rest, 64)).contains(' ')))
 }
 
 /// The kind that the last few words before `end` announce. The longest label that means something wins.
@@ -154,8 +165,9 @@ fn bare_secret(text: &str, assigned: bool) -> &str {
     let word = word.trim_end_matches('.');
     let is_prose =
         word.trim_end_matches(['!', '?', ':']).bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
-    // After a colon, a plain word is the secret only if no sentence goes on from it.
+    // Even after a colon, a plain word is the secret only if no sentence goes on from it.
     let stands_alone = assigned && word.len() >= 6 && !text[word.len()..].starts_with(' ');
-    let is_remark = ["required", "missing", "invalid", "expired", "string"].contains(&word);
+    let is_remark =
+        word.ends_with("ed") || ["missing", "invalid", "incorrect", "correct", "string"].contains(&word);
     if word.len() >= 3 && (!is_prose || (stands_alone && !is_remark)) { word } else { "" }
 }

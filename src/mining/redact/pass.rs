@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::config::Kind;
 use super::fold::Folded;
-use super::keys::{Meaning, describes_thing, is_plausible};
+use super::keys::{Meaning, describes_thing, holds_things, is_plausible};
 use super::ledger::{Ledger, looks_like_full_name, name_parts};
 use super::{Hit, Redactor, labels, shapes};
 
@@ -252,7 +252,7 @@ impl<'a> Pass<'a> {
         match (outer, self.redactor.keys.meaning(key)) {
             (_, Meaning::Sensitive(kind)) => Place::Under(kind),
             (_, Meaning::Coarse) => Place::Open,
-            (_, Meaning::Reference) if !describes_thing(key) => Place::Reference,
+            (_, Meaning::Reference) if !holds_things(key) => Place::Reference,
             (_, Meaning::Amount) => Place::Amount,
             (Place::Person, Meaning::SomeName) => Place::Under(Kind::Name),
             (_, Meaning::SomeName) => {
@@ -263,7 +263,7 @@ impl<'a> Pass<'a> {
             (Place::Under(_), _) => outer,
             (_, Meaning::Person) => Place::Person,
             (_, Meaning::City) if company(self).address => Place::Under(Kind::Address),
-            _ if describes_thing(key) => Place::Thing,
+            _ if holds_things(key) => Place::Thing,
             _ => Place::Open,
         }
     }

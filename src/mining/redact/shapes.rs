@@ -24,15 +24,15 @@ const SHAPES: &[Shape] = &[
     Shape {
         kind: Kind::Email,
         possible: |text| text.at_signs > 0,
-        pattern: r"[A-Za-z0-9À-ɏ_][A-Za-z0-9À-ɏ._%+'-]*@[A-Za-z0-9À-ɏ-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}",
+        pattern: r"[A-Za-z0-9À-ɏ_][A-Za-z0-9À-ɏ._%+'-]*@(?:[A-Za-z0-9À-ɏ-]+|[一-龥]+)(?:\.[A-Za-z0-9-]+)*\.(?:[A-Za-z]{2,}|中国)",
         confirm: whole,
     },
     Shape {
         kind: Kind::Secret,
-        possible: |text| text.longest_word >= 16,
+        possible: |text| text.longest_word >= 13,
         pattern: concat!(
             r"(?-u)\b(?:(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|gsk_",
-            r"|npm_|pypi-|AIza|ya29\.)[\w-]{12,}|SG\.[\w-]{16,}\.[\w-]+|(?:AKIA|ASIA|LTAI)[A-Za-z0-9]{12,}",
+            r"|npm_|pypi-|AIza|ya29\.)[\w-]{10,}|SG\.[\w-]{16,}\.[\w-]+|(?:AKIA|ASIA|LTAI)[A-Za-z0-9]{12,}",
             r"|eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*)"
         ),
         confirm: random_looking,

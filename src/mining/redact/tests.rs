@@ -47,6 +47,7 @@ fn finds_values_by_shape() {
         ("Authorization: Bearer abc123.def456", "Authorization: Bearer [SECRET_1]"),
         ("postgres://app:s3cret@db/orders", "postgres://app:[SECRET_1]@db/orders"),
         ("-----BEGIN PRIVATE KEY-----\nMIIEvQ==\n-----END PRIVATE KEY----- ok", "[SECRET_1] ok"),
+        ("sk-abc123def456 zhang@例子.com", "[SECRET_1] [EMAIL_1]"),
         ("ship to 12 Elm Street today", "ship to [ADDRESS_1] today"),
     ]);
 }
@@ -61,6 +62,8 @@ fn finds_values_by_label() {
         ("my password is hunter2. Token: expired", "my password is [SECRET_1]. Token: expired"),
         ("/login?api_key=abcdefgh&user=a%40example.com", "/login?api_key=[SECRET_1]&user=[EMAIL_1]"),
         ("User(name='Ann Lee', dob='1990-04-05')", "User(name='[NAME_1] [NAME_2]', dob='[BIRTH_DATE_1]')"),
+        ("my password is swordfish", "my password is [SECRET_1]"),
+        ("I'm John Smith, tel2025550143", "I'm [NAME_1] [NAME_2], tel[PHONE_1]"),
         ("SSN 123456789, born on April 5", "SSN [NATIONAL_ID_1], born on April 5"),
         (r#"cut: {"password": "a\"b c", "x"#, r#"cut: {"password": "[SECRET_1]", "x"#),
     ]);
@@ -84,6 +87,7 @@ fn leaves_ids_amounts_and_dates_alone() {
         "order number 4111111111111111, 订单号13812345678已退款500.00元, +1234567.89",
         "2024-05-20 15:00:00 2024-05-20T15:00:00+08:00 1716217200000 0.13812345678 4111111111111112",
         "550e8400-e29b-41d4-a716-446655440000 version 1.2.3.4 127.0.0.1 a[1::2] std::fmt hf_hub_download_file",
+        "I'm Gold, and my password is expired. My password is not working.",
         "Product name: Desk Lamp. The password is required. Your address is on file. pkg@1.2.3",
     ] {
         assert_eq!(text(kept), kept);
@@ -133,6 +137,8 @@ fn neighbours_tell_people_from_things() {
         json!({"Smartphone": "1801728040", "chair": chair, "customer": "[NAME_1] [NAME_2]", "owner": "team_7",
             "headers": [{"name": "Cookie", "value": "[SECRET_1]"}]})
     );
+    let call = |name| json!({"function": {"name": "greet", "arguments": {"name": name}}});
+    assert_eq!(result_and_answer(call("Ann"), "").0, call("[NAME_1]"));
     assert_eq!(answer, "**Name**: Office Chair, for [NAME_1]");
 }
 
