@@ -114,8 +114,8 @@ impl<'a> Pass<'a> {
         hits.retain(|hit| {
             let value = &folded.text[hit.range.clone()];
             let is_thing = hit.kind == Kind::Name && self.things.contains(value);
-            !(value.is_empty() || is_thing || self.redactor.keep.contains(&hit.kind))
-                && !is_placeholder(&folded.text, &hit.range)
+            let is_kept = is_thing || self.redactor.keep.contains(&hit.kind);
+            !(value.is_empty() || is_kept || is_placeholder(&folded.text, &hit.range))
         });
         hits.sort_by_key(|hit| (hit.range.start, Reverse(hit.range.end)));
         let (mut redacted, mut copied, mut covered) = (String::new(), 0, 0);
@@ -198,7 +198,7 @@ impl<'a> Pass<'a> {
                 return self.scalar(text, Place::Under(Kind::Name));
             }
             Place::ThingName if !self.things.contains(text) => {
-                drop(self.things.insert(text.to_owned().into()))
+                self.things.insert(text.to_owned().into());
             }
             Place::Reference | Place::Amount => self.ledger.note_reference(text),
             Place::Schema => return self.prose(text, false),

@@ -246,11 +246,13 @@ fn card(found: &str) -> Option<usize> {
     let passes = |number: &str| {
         let digits = number.bytes().rev().filter(u8::is_ascii_digit).map(|digit| u32::from(digit - b'0'));
         let weigh = |(place, digit)| if place % 2 == 1 { digit * 2 % 10 + digit / 5 } else { digit };
-        let issued = match (number.as_bytes(), digit_count(number)) {
-            ([b'2', b'2'..=b'7', ..] | [b'5', ..], 16) | ([b'3', ..], 14..=16) => true,
-            ([b'4', ..], 13 | 16 | 19) | ([b'6', ..], 16..=19) => true,
-            _ => false,
-        };
+        let issued = matches!(
+            (number.as_bytes(), digit_count(number)),
+            ([b'2', b'2'..=b'7', ..] | [b'5', ..], 16)
+                | ([b'3', ..], 14..=16)
+                | ([b'4', ..], 13 | 16 | 19)
+                | ([b'6', ..], 16..=19)
+        );
         issued && digits.enumerate().map(weigh).sum::<u32>() % 10 == 0
     };
     // Three digits after the fourth group may be the security code.
