@@ -8,7 +8,7 @@ use super::words::counted;
 use crate::trajectory::Evidence;
 use crate::verdict::{Outcome, Verdict};
 
-const MAX_NOTES: usize = 5;
+const MAX_NOTES: usize = 3;
 
 #[derive(Debug, Default)]
 pub(crate) struct Summary {
@@ -101,11 +101,9 @@ impl Summary {
         };
         let mut caveats = Vec::new();
         if self.without_evidence > 0 {
-            caveats.push(format!(
-                "Little was checked in {}: without message or tool content, a success proves little.",
-                share(self.without_evidence)
-            ));
-            caveats.extend(self.advice.iter().map(|note| format!("Why: {note}")));
+            let share = share(self.without_evidence);
+            let why: String = self.advice.iter().map(|note| format!("; {note}")).collect();
+            caveats.push(format!("Little was checked in {share}, so a success there proves little{why}."));
         }
         if self.nothing_checked > 0 {
             caveats.push(format!("No check could be applied to {}.", share(self.nothing_checked)));
