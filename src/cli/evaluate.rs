@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 
 use super::{ConfigArg, Exit};
@@ -116,7 +116,13 @@ fn create(path: &Path, inputs: &[PathBuf]) -> anyhow::Result<BufWriter<File>> {
 /// Says on standard error what was passed over and what was unreadable. Finding no run is an error.
 pub(super) fn conclude(read: &ReadSummary) -> anyhow::Result<Exit> {
     read.notes.iter().for_each(|note| eprintln!("note: {}", plain(note)));
-    read.problems.iter().for_each(|problem| eprintln!("error: {}", plain(problem)));
+    let last_word = read.problems.split_last().filter(|_| read.runs == 0);
+    for problem in last_word.map_or(&read.problems[..], |(_, earlier)| earlier) {
+        eprintln!("error: {}", plain(problem));
+    }
+    if let Some((problem, _)) = last_word {
+        bail!("no run could be read: {}", plain(problem));
+    }
     ensure!(
         read.runs > 0,
         "no run was found. Jev reads OTLP traces of agents, chat transcripts, its own trajectories, \

@@ -33,10 +33,16 @@ pub(crate) fn each_otlp_record(
 }
 
 /// The parser's complaint about a document that begins on `first_line`, and the line of the file that it means.
-fn json_fault(first_line: u64, error: &serde_json::Error) -> (u64, String) {
+fn json_fault(text: &[u8], first_line: u64, error: &serde_json::Error) -> (u64, String) {
     let message = error.to_string();
+    let line = text.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let fault = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
     let cause = match message.rsplit_once(" at line ") {
         _ if error.is_eof() => "it breaks off here",
+        // Python's json module writes these unless it is told not to.
+        _ if fault.starts_with(b"NaN") || fault.starts_with(b"Infinity") => {
+            "it has no NaN or Infinity; write null"
+        }
         Some((cause, _)) => cause,
         None => &message,
     };

@@ -167,7 +167,7 @@ fn read<T>(
             Ok(Value::Object(fields)) if fields.is_empty() => (None, None),
             Ok(_) => (None, Some(Fault::Foreign)),
             Err(error) => {
-                let (at, message) = json_fault(line.unwrap_or(1), &error);
+                let (at, message) = json_fault(&text, line.unwrap_or(1), &error);
                 line = Some(at);
                 (None, Some(Fault::Damaged(message)))
             }

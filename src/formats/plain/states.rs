@@ -11,12 +11,16 @@ use crate::trajectory::{CallStatus, Step, StepKind, Trajectory};
 pub(super) const FORMAT: Format =
     Format { recognises: |document| has_list_of(document, "states", &["state"]), read };
 
+const RESERVED: [&str; 5] = ["INITIAL", "TOOL_CALL", "TOOL_RESULT", "TOOL_ERROR", "END"];
+
 fn read(mut document: Fields) -> anyhow::Result<Trajectory> {
     let mut run = header::read(&mut document)?;
     let (mut waiting, mut call_times) = (Waiting::default(), Vec::new());
     let (mut next_step, mut last_time) = (0, None);
     for mut entry in document.list(&["states"])? {
         let name = entry.name(&["state"])?.ok_or_else(|| entry.missing("state"))?;
+        let reserved = RESERVED.iter().find(|reserved| reserved.eq_ignore_ascii_case(name.trim()));
+        let name = reserved.map_or(name, |reserved| (*reserved).to_owned());
         let number = entry.count(&["step"])?.unwrap_or(next_step);
         let time = entry.time(&["timestamp"])?;
         let step = Step { step: number, started_at: time, ..Step::default() };

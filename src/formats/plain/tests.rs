@@ -67,7 +67,7 @@ fn states_keep_their_numbers_and_time_their_calls() {
         {"step": 30, "state": "TOOL_CALL", "tool_name": "b", "timestamp": 1772442901.5},
         {"step": 40, "state": "TOOL_ERROR", "tool_name": "b", "error": "reset", "timestamp": 1772442901750u64},
         {"step": 50, "state": "TOOL_RESULT", "tool_name": "a", "result": 1, "timestamp": "2026-03-02T09:15:03Z"},
-        {"step": 60, "state": "TOOL_CALL", "tool_name": "c"},
+        {"step": 60, "state": "tool_call", "tool_name": "c"},
     ]}));
     let calls: Vec<_> = run
         .tool_calls

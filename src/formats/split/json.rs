@@ -235,7 +235,7 @@ impl<R: Read> Splitter<'_, R> {
         let first_line = memchr::memchr(b'\n', text).filter(|_| !is_indented);
         let text = text[..first_line.unwrap_or(text.len().min(at + 1))].trim_ascii_end();
         match serde_json::from_slice::<IgnoredAny>(text) {
-            Err(error) => json_fault(self.text.line, &error),
+            Err(error) => json_fault(text, self.text.line, &error),
             Ok(_) => (self.text.line, "not valid JSON".into()),
         }
     }

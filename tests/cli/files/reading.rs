@@ -129,8 +129,15 @@ fn feedback_in_another_file_and_a_later_turn_both_count() {
 
 #[test]
 fn bad_lines_are_named_and_the_rest_is_scored() {
-    let lines =
-        [&flat("a"), &flat("cut")[..30], "oops", r#"{"weather": 1}"#, r#"{"tool_calls": 3}"#, &flat("b")];
+    let lines = [
+        &flat("a"),
+        &flat("cut")[..30],
+        "oops",
+        r#"{"weather": 1}"#,
+        r#"{"tool_calls": 3}"#,
+        r#"{"a": -Infinity}"#,
+        &flat("b"),
+    ];
     let folder = folder_of(&[("runs.jsonl", lines.join("\n").as_bytes())]);
     let output = run_in(folder.path(), "evaluate --format json --traces runs.jsonl missing.json");
     assert_eq!((ids(&output), exit(&output)), (vec!["a".into(), "b".into()], 2));
@@ -141,6 +148,7 @@ fn bad_lines_are_named_and_the_rest_is_scored() {
             "runs.jsonl:3: not a JSON object",
             "runs.jsonl:4: not a trace",
             "runs.jsonl:5: `tool_calls` must be a list",
+            "runs.jsonl:6: not valid JSON: it has no NaN or Infinity",
             "missing.json: No such file",
         ],
     );
