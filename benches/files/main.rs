@@ -2,6 +2,7 @@
 //!
 //! Run it with `cargo bench --bench files`. It needs GNU time, Python, and the captured traces in
 //! `${JEV_SHARED:-../shared}/traces`. It installs the peer under `${JEV_TOOLS:-~/.cache/jev}`.
+//! `JEV_BENCH_COPIES` sets how often the captures are replayed; 20 makes 2,080 runs.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -14,7 +15,7 @@ use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
 const PEER: &str = "agentevals-cli==0.11.0";
-const COPIES: usize = 20;
+/// The shortest measurement is the median of this many.
 const ROUNDS: usize = 5;
 
 #[derive(Clone, Copy)]
@@ -36,13 +37,14 @@ fn main() -> Result<()> {
     let (captures, peer, folder) = (captures()?, install_peer()?, tempfile::tempdir()?);
     let [small, large, output, eval_set] =
         ["small.json", "large.json", "output", "eval.json"].map(|name| folder.path().join(name));
+    let copies = std::env::var("JEV_BENCH_COPIES").map_or(Ok(20), |copies| copies.parse())?;
     std::fs::write(&eval_set, peer_eval_set())?;
     println!("| Layout | Program | Runs | MB | CPU s | Wall s | Peak MiB |\n|---|---|---|---|---|---|---|");
     let mut conclusions = Vec::new();
     for (name, layout) in [("JSON Lines", Layout::Lines), ("one document", Layout::Document)] {
-        let runs = captures.len() * COPIES;
-        write_runs(&small, &captures, COPIES, layout)?;
-        write_runs(&large, &captures, COPIES * 10, layout)?;
+        let runs = captures.len() * copies;
+        write_runs(&small, &captures, copies, layout)?;
+        write_runs(&large, &captures, copies * 10, layout)?;
         let jev = |file: &Path, runs: usize| {
             let arguments =
                 ["evaluate", "--format", "json", "--fail-on", "never", "--traces", &file.to_string_lossy()];
@@ -59,10 +61,8 @@ fn main() -> Result<()> {
             ensure!(report.contains("Overall Performance"), "agentevals did not finish its report");
             Ok(cost)
         };
-        // The three take turns, so that a busy machine weighs on them alike.
-        let rounds = (0..ROUNDS).map(|_| Ok([agentevals()?, jev(&small, runs)?, jev(&large, runs * 10)?]));
-        let rounds = rounds.collect::<Result<Vec<_>>>()?;
-        let costs = [0, 1, 2].map(|at| median(rounds.iter().map(|round| round[at]).collect()));
+        let rounds = (0..ROUNDS).map(|_| jev(&small, runs)).collect::<Result<_>>()?;
+        let costs = [agentevals()?, median(rounds), jev(&large, runs * 10)?];
         let rows = [("agentevals", &small, runs), ("jev", &small, runs), ("jev", &large, runs * 10)];
         for ((program, file, runs), Cost { cpu, wall, peak_mib }) in rows.into_iter().zip(costs) {
             let megabytes = file.metadata()?.len() / 1_000_000;

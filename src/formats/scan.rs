@@ -14,8 +14,8 @@ use super::split::{Content, Piece, Sizes, split};
 use super::{json_fault, plain};
 use crate::otlp::{Limits, Signal};
 
-/// Three batches exist at a time: one filling, one waiting and one being decoded.
-const BATCH_BYTES: usize = 1024 * 1024;
+/// For each core. Two batches exist at a time: one filling and one being decoded.
+const BATCH_BYTES: usize = 512 * 1024;
 const BATCH_PIECES: usize = 1024;
 
 /// A piece of a file in one of the trace formats.
@@ -54,7 +54,7 @@ impl<T: Send> Scan<'_, T> {
         let total = sources.iter().map(|source| source.size).sum();
         let (sizes, decode, done) = (Sizes::new(self.limits), self.decode, AtomicU64::new(0));
         std::thread::scope(|scope| {
-            let (sender, batches) = sync_channel(1);
+            let (sender, batches) = sync_channel(0);
             let (sources, done) = (&sources, &done);
             scope.spawn(move || read_files(sources, sizes, done, &sender));
             for batch in batches {

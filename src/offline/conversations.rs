@@ -29,7 +29,10 @@ impl Turns {
         let mut derived = Derived::default();
         for share in self.shares {
             let mut turns = Vec::new();
-            self.spool.each(share, |turn| Ok(turns.push(serde_json::from_slice(turn)?)))?;
+            self.spool.each(share, |turn| {
+                turns.push(serde_json::from_slice(turn)?);
+                Ok(())
+            })?;
             derived.extend(config, turns);
         }
         Ok(derived)

@@ -1,7 +1,7 @@
 //! Scoring files: the same layers as the service, without a log.
 //!
 //! Three passes keep memory small: gather every trace's parts in a spool, find what later turns say about each
-//! run, then assemble and hand over the runs a batch at a time.
+//! run, then assemble the runs again and hand them over a batch at a time.
 
 mod conversations;
 mod gather;
@@ -24,11 +24,9 @@ use crate::formats::{Remarks, Scan};
 use crate::trajectory::Trajectory;
 use crate::verdict::Verdict;
 
-/// Bounds on the runs assembled at once, in stored bytes and in number.
-const BATCH_BYTES: usize = 2 * 1024 * 1024;
-const BATCH_RUNS: usize = 512;
-/// This many batches are kept from the second pass, and need not be assembled again.
-const KEPT_BATCHES: usize = 8;
+/// How many runs are in memory at once. There are fewer when they average more stored bytes than a usual run.
+const BATCH_RUNS: usize = 128;
+const USUAL_RUN_BYTES: usize = 16 * 1024;
 
 /// What reading a set of files came to.
 #[derive(Debug, Default)]
@@ -57,7 +55,7 @@ pub fn read_traces(
     paths: &[PathBuf],
     each: &mut dyn FnMut(Trajectory) -> anyhow::Result<()>,
 ) -> anyhow::Result<ReadSummary> {
-    read_batches(config, paths, &|_| {}, &mut |runs, _| runs.into_iter().try_for_each(&mut *each))
+    read_batches(config, paths, BATCH_RUNS, &|_| {}, &mut |runs| runs.into_iter().try_for_each(&mut *each))
 }
 
 /// Like [`read_traces`], and scores each run with every configured layer.
@@ -81,27 +79,20 @@ pub(crate) fn score_selected(
     &Selection { paths, wanted, progress }: &Selection<'_>,
     each: &mut dyn FnMut(Trajectory, Verdict) -> anyhow::Result<()>,
 ) -> anyhow::Result<ReadSummary> {
-    let (scorer, mut done) = (Scorer::new(config)?, 0);
-    read_batches(config, paths, progress, &mut |mut runs, total| {
+    let scorer = Scorer::new(config)?;
+    read_batches(config, paths, scorer.batch_runs.unwrap_or(BATCH_RUNS), progress, &mut |mut runs| {
         runs.retain(wanted);
-        while !runs.is_empty() {
-            progress(Progress::Scoring { runs: done, total });
-            let rest = runs.split_off(runs.len().min(scorer.batch_size));
-            let verdicts = scorer.score(&runs);
-            done += verdicts.len();
-            runs.into_iter().zip(verdicts).try_for_each(|(run, verdict)| each(run, verdict))?;
-            runs = rest;
-        }
-        Ok(())
+        let verdicts = scorer.score(&runs);
+        runs.into_iter().zip(verdicts).try_for_each(|(run, verdict)| each(run, verdict))
     })
 }
 
-/// `each` gets a batch of runs, and the number of runs in all.
 fn read_batches(
     config: &Config,
     paths: &[PathBuf],
+    batch_runs: usize,
     progress: &dyn Fn(Progress),
-    each: &mut dyn FnMut(Vec<Trajectory>, usize) -> anyhow::Result<()>,
+    each: &mut dyn FnMut(Vec<Trajectory>) -> anyhow::Result<()>,
 ) -> anyhow::Result<ReadSummary> {
     let settings = &config.settings;
     let reader = SpanReader::new(&settings.dialects, &settings.limits)?;
@@ -113,38 +104,35 @@ fn read_batches(
     }
     .files(paths, &|bytes, total| progress(Progress::Reading { bytes, total }))?;
 
-    let assemble = |batch: &[Trace]| -> anyhow::Result<Vec<Trajectory>> {
-        batch.par_iter().filter_map(|trace| gathered.assemble(&reader, trace).transpose()).collect()
-    };
     let total = gathered.traces.len();
-    let (mut turns, mut kept, mut traces, mut runs) = (Turns::new(total), Vec::new(), 0, 0);
-    for batch in batches(&gathered.traces) {
+    let (mut turns, mut traces, mut runs) = (Turns::new(total), 0, 0);
+    for batch in batches(&gathered.traces, BATCH_RUNS) {
         progress(Progress::Assembling { traces, total });
-        let assembled = assemble(batch)?;
-        (traces, runs) = (traces + batch.len(), runs + assembled.len());
-        let found: Vec<_> =
-            assembled.par_iter().filter_map(|run| Turn::of(&settings.feedback, run)).collect();
-        found.iter().try_for_each(|turn| turns.add(turn))?;
-        if kept.len() < KEPT_BATCHES {
-            kept.push(assembled);
-        }
+        let turn =
+            |trace| Ok(gathered.assemble(&reader, trace)?.map(|run| Turn::of(&settings.feedback, &run)));
+        let found = batch.par_iter().map(turn).collect::<anyhow::Result<Vec<_>>>()?;
+        (traces, runs) = (traces + batch.len(), runs + found.iter().flatten().count());
+        found.iter().flatten().flatten().try_for_each(|turn| turns.add(turn))?;
     }
 
-    let (derived, mut kept) = (turns.derive(&settings.feedback)?, kept.into_iter());
-    for batch in batches(&gathered.traces) {
-        let mut assembled = kept.next().map_or_else(|| assemble(batch), Ok)?;
+    let (derived, mut done) = (turns.derive(&settings.feedback)?, 0);
+    for batch in batches(&gathered.traces, batch_runs) {
+        progress(Progress::Scoring { runs: done, total: runs });
+        let assembled = batch.par_iter().filter_map(|trace| gathered.assemble(&reader, trace).transpose());
+        let mut assembled = assembled.collect::<anyhow::Result<Vec<_>>>()?;
         assembled.iter_mut().for_each(|run| derived.add_to(run));
-        each(assembled, runs)?;
+        done += assembled.len();
+        each(assembled)?;
     }
     Ok(summarize(&gathered, remarks, runs))
 }
 
-fn batches(mut traces: &[Trace]) -> impl Iterator<Item = &[Trace]> {
+fn batches(mut traces: &[Trace], runs: usize) -> impl Iterator<Item = &[Trace]> {
     std::iter::from_fn(move || {
         let mut bytes = 0;
-        let fitting = traces.iter().take(BATCH_RUNS).take_while(|trace| {
+        let fitting = traces.iter().take(runs).take_while(|trace| {
             bytes += trace.bytes as usize;
-            bytes <= BATCH_BYTES
+            bytes <= runs * USUAL_RUN_BYTES
         });
         let count = fitting.count().max(1);
         traces.split_off(..count)

@@ -15,20 +15,20 @@ pub(super) struct Scorer {
     evaluator: Evaluator,
     sandbox: Option<Sandbox>,
     panel: Option<Panel>,
-    /// How many runs to score at once. Where each is slow, about a minute's worth, so that results keep coming.
-    pub(super) batch_size: usize,
+    /// How many runs to score at once where each is slow: about a minute's worth, so that results keep coming.
+    pub(super) batch_runs: Option<usize>,
 }
 
 impl Scorer {
     pub(super) fn new(config: &Config) -> anyhow::Result<Self> {
         let settings = &config.settings;
-        let batch_size = match (settings.judge.enabled(), config.suites.uses_sandbox()) {
-            (true, _) => (settings.judge.requests_per_minute as usize).max(32),
-            (false, true) => 32,
-            (false, false) => usize::MAX,
+        let batch_runs = match (settings.judge.enabled(), config.suites.uses_sandbox()) {
+            (true, _) => Some((settings.judge.requests_per_minute as usize).clamp(32, 1024)),
+            (false, true) => Some(32),
+            (false, false) => None,
         };
         Ok(Self {
-            batch_size,
+            batch_runs,
             evaluator: Evaluator::new(config)?,
             sandbox: config.suites.uses_sandbox().then(|| Sandbox::probe(&settings.sandbox)).transpose()?,
             panel: settings.judge.enabled().then(|| Panel::new(&settings.judge)).transpose()?,

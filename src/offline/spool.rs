@@ -1,10 +1,10 @@
-//! Chains of records that move from memory to a temporary file once they outgrow a few megabytes.
+//! Chains of records that move from memory to a temporary file once they outgrow a megabyte.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, PoisonError};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 
-const IN_MEMORY: usize = 4 * 1024 * 1024;
+const IN_MEMORY: usize = 1024 * 1024;
 
 /// A chain's last record. Each record holds the link to the one before, so a chain costs no other memory.
 #[derive(Debug, Clone, Copy, Default)]
@@ -19,7 +19,7 @@ const LINK_BYTES: usize = 16;
 #[derive(Debug, Default)]
 pub(super) struct Spool {
     /// Has no name, so it is gone however the process ends.
-    file: Option<Mutex<File>>,
+    file: Option<File>,
     in_file: u64,
     tail: Vec<u8>,
 }
@@ -46,10 +46,8 @@ impl Spool {
     fn spill(&mut self) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            empty => empty.insert(Mutex::new(tempfile::tempfile()?)),
+            empty => empty.insert(tempfile::tempfile()?),
         };
-        let file = file.get_mut().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::End(0))?;
         file.write_all(&self.tail)?;
         self.in_file += self.tail.len() as u64;
         self.tail.clear();
@@ -78,9 +76,7 @@ impl Spool {
             return Ok(&self.tail[(link.offset - self.in_file) as usize..][..link.length as usize]);
         };
         buffer.resize(link.length as usize, 0);
-        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(link.offset))?;
-        file.read_exact(buffer)?;
+        file.read_exact_at(buffer, link.offset)?;
         Ok(buffer)
     }
 }
@@ -101,7 +97,10 @@ mod tests {
         }
         assert!(spool.in_file > 0 && spool.tail.len() <= IN_MEMORY);
         for (link, mut records) in chains {
-            let check = |record: &[u8]| Ok(assert!(records.pop().unwrap() == record));
+            let check = |record: &[u8]| {
+                assert!(records.pop().unwrap() == record);
+                Ok(())
+            };
             spool.each(link, check).unwrap();
             assert!(records.is_empty());
         }
