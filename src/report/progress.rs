@@ -37,8 +37,11 @@ impl ProgressBar {
         };
         if self.template.replace(template) != template {
             self.bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
-            self.bar.reset();
-            self.bar.set_length(total);
+            self.bar.update(|state| {
+                state.set_len(total);
+                state.set_pos(done);
+            });
+            self.bar.reset_eta();
         }
         if self.bar.is_hidden() && self.started.elapsed() > PATIENCE {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
