@@ -5,143 +5,291 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
+use super::scanner::{Scanner, Unexpected};
 use super::span::lossy;
-use super::{Attribute, DecodeError, Event, LogRecord, Node, Origin, Sink, Span, Value};
+use super::{Attribute, DecodeError, LogRecord, MAX_VALUES_PER_SPAN, Node, Origin, Sink, Span, Value};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Request<'a> {
-    #[serde(default, deserialize_with = "present", alias = "resource_spans", alias = "batches")]
-    resource_spans: Option<Vec<Group<'a>>>,
-    #[serde(default, deserialize_with = "present", alias = "resource_logs")]
-    resource_logs: Option<Vec<Group<'a>>>,
+enum Fault {
+    Unexpected(&'static str),
+    NotOtlp,
+    TooDeep,
+    TooMany,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Group<'a> {
-    resource: Option<Described<'a>>,
-    #[serde(
-        alias = "scope_spans",
-        alias = "instrumentationLibrarySpans",
-        alias = "scopeLogs",
-        alias = "scope_logs"
-    )]
-    scope_spans: Option<Vec<Scope<'a>>>,
+impl From<Unexpected> for Fault {
+    fn from(Unexpected(expected): Unexpected) -> Self {
+        Self::Unexpected(expected)
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Scope<'a> {
-    #[serde(alias = "instrumentationLibrary")]
-    scope: Option<Described<'a>>,
-    spans: Option<Vec<JsonSpan<'a>>>,
-    #[serde(alias = "log_records")]
-    log_records: Option<Vec<JsonLog<'a>>>,
+pub(super) fn decode(record: &[u8], depth: usize, sink: &mut impl Sink) -> Result<(), DecodeError> {
+    let text = lossy(record);
+    let mut reader = Reader { json: Scanner::new(&text), depth, room: 0 };
+    // The Collector's file exporter writes one request a line, and a whole file may arrive as one record.
+    while reader.json.peek().is_some() {
+        reader.request(sink).map_err(|fault| match fault {
+            Fault::Unexpected(expected) => {
+                let (line, column) = reader.json.line_and_column();
+                let message =
+                    format!("not valid OTLP/JSON: expected {expected} at line {line} column {column}");
+                DecodeError::new("invalid_json", message)
+            }
+            Fault::NotOtlp => DecodeError::new(
+                "not_otlp",
+                "the JSON is not an OTLP export request: it has no resourceSpans or resourceLogs",
+            ),
+            Fault::TooDeep => DecodeError::too_deep(depth),
+            Fault::TooMany => DecodeError::too_many_values(),
+        })?;
+    }
+    Ok(())
 }
 
-/// A resource, a scope, an event or a link.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Described<'a> {
-    name: Scalar<'a>,
-    #[serde(alias = "time_unix_nano")]
-    time_unix_nano: Scalar<'a>,
-    #[serde(alias = "trace_id")]
-    trace_id: Scalar<'a>,
-    attributes: Option<Vec<KeyValue<'a>>>,
+struct Reader<'a> {
+    json: Scanner<'a>,
+    depth: usize,
+    /// How many more values the current span may hold.
+    room: usize,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct JsonSpan<'a> {
-    #[serde(alias = "trace_id")]
-    trace_id: Scalar<'a>,
-    #[serde(alias = "span_id")]
-    span_id: Scalar<'a>,
-    #[serde(alias = "parent_span_id")]
-    parent_span_id: Scalar<'a>,
-    flags: Scalar<'a>,
-    kind: Scalar<'a>,
-    name: Scalar<'a>,
-    #[serde(alias = "start_time_unix_nano")]
-    start_time_unix_nano: Scalar<'a>,
-    #[serde(alias = "end_time_unix_nano")]
-    end_time_unix_nano: Scalar<'a>,
-    attributes: Option<Vec<KeyValue<'a>>>,
-    events: Option<Vec<Described<'a>>>,
-    links: Option<Vec<Described<'a>>>,
-    status: Option<Status<'a>>,
-}
+impl<'a> Reader<'a> {
+    #[inline(always)]
+    fn object(
+        &mut self,
+        mut field: impl FnMut(&mut Self, &'a str) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut more = self.json.enter(*b"{}")?;
+        while more {
+            let key = self.json.key()?;
+            field(self, key)?;
+            more = self.json.more(b'}')?;
+        }
+        Ok(())
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Status<'a> {
-    code: Scalar<'a>,
-    message: Scalar<'a>,
-}
+    #[inline(always)]
+    fn list(&mut self, mut element: impl FnMut(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+        let mut more = self.json.enter(*b"[]")?;
+        while more {
+            self.room = self.room.checked_sub(1).ok_or(Fault::TooMany)?;
+            element(self)?;
+            more = self.json.more(b']')?;
+        }
+        Ok(())
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct JsonLog<'a> {
-    #[serde(alias = "trace_id")]
-    trace_id: Scalar<'a>,
-    #[serde(alias = "span_id")]
-    span_id: Scalar<'a>,
-    #[serde(alias = "time_unix_nano")]
-    time_unix_nano: Scalar<'a>,
-    #[serde(alias = "observed_time_unix_nano")]
-    observed_time_unix_nano: Scalar<'a>,
-    #[serde(alias = "event_name")]
-    event_name: Scalar<'a>,
-    attributes: Option<Vec<KeyValue<'a>>>,
-    body: Option<AnyValue<'a>>,
-}
+    /// A list of resources, scopes, spans or log records, each with room of its own.
+    fn outer_list(&mut self, mut element: impl FnMut(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+        self.room = MAX_VALUES_PER_SPAN;
+        self.list(|this| element(this).map(|()| this.room = MAX_VALUES_PER_SPAN))
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct KeyValue<'a> {
-    key: Scalar<'a>,
-    value: Option<AnyValue<'a>>,
-}
+    #[inline(always)]
+    fn scalar(&mut self) -> Result<Scalar<'a>, Fault> {
+        Ok(Scalar(self.json.value()?))
+    }
 
-/// Lists and maps stay unparsed here, so that their depth is counted as it is in protobuf.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct AnyValue<'a> {
-    #[serde(alias = "string_value")]
-    string_value: Scalar<'a>,
-    #[serde(alias = "bool_value")]
-    bool_value: Scalar<'a>,
-    #[serde(alias = "int_value")]
-    int_value: Scalar<'a>,
-    #[serde(alias = "double_value")]
-    double_value: Scalar<'a>,
-    #[serde(alias = "bytes_value")]
-    bytes_value: Scalar<'a>,
-    #[serde(alias = "array_value")]
-    array_value: Option<&'a RawValue>,
-    #[serde(alias = "kvlist_value")]
-    kvlist_value: Option<&'a RawValue>,
-}
+    fn skip(&mut self) -> Result<(), Fault> {
+        self.scalar().map(drop)
+    }
 
-#[derive(Deserialize)]
-struct Values<T> {
-    values: Option<Vec<T>>,
+    /// Reads one field of an object and skips the rest.
+    fn only(
+        &mut self,
+        names: &[&str],
+        mut field: impl FnMut(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.object(|this, key| if names.contains(&key) { field(this) } else { this.skip() })
+    }
+
+    /// Reads an object whose `head` field describes its other fields. A `body` that comes first is read afterwards.
+    fn described<H: Default>(
+        &mut self,
+        (head_names, body_names): (&[&str], &[&str]),
+        mut read_head: impl FnMut(&mut Self, &mut H) -> Result<(), Fault>,
+        mut read_body: impl FnMut(&mut Self, &H, &str) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let (mut head, mut postponed) = (None, Vec::new());
+        self.object(|this, key| match &head {
+            _ if head_names.contains(&key) => read_head(this, head.insert(H::default())),
+            _ if !body_names.contains(&key) => this.skip(),
+            Some(head) => read_body(this, head, key),
+            None => {
+                postponed.push((key, this.json));
+                this.skip()
+            }
+        })?;
+        let (end, head) = (self.json, head.unwrap_or_default());
+        for (key, start) in postponed {
+            self.json = start;
+            read_body(self, &head, key)?;
+        }
+        self.json = end;
+        Ok(())
+    }
+
+    fn request(&mut self, sink: &mut impl Sink) -> Result<(), Fault> {
+        let (mut known, mut unknown) = (false, false);
+        self.object(|this, key| match key {
+            "resourceSpans" | "resource_spans" | "batches" | "resourceLogs" | "resource_logs" => {
+                known = true;
+                this.outer_list(|this| this.resource(sink))
+            }
+            _ => {
+                unknown = true;
+                this.skip()
+            }
+        })?;
+        if unknown && !known { Err(Fault::NotOtlp) } else { Ok(()) }
+    }
+
+    fn resource(&mut self, sink: &mut impl Sink) -> Result<(), Fault> {
+        self.described(
+            (
+                &["resource"],
+                &["scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs", "scope_logs"],
+            ),
+            |this, resource: &mut Vec<Attribute<'a>>| {
+                this.only(&["attributes"], |this| this.attributes(resource, 0))
+            },
+            |this, resource, _| this.outer_list(|this| this.scope(resource, sink)),
+        )
+    }
+
+    fn scope(&mut self, resource: &[Attribute<'a>], sink: &mut impl Sink) -> Result<(), Fault> {
+        self.described(
+            (&["scope", "instrumentationLibrary"], &["spans", "logRecords", "log_records"]),
+            |this, name: &mut Scalar<'a>| {
+                this.only(&["name"], |this| this.scalar().map(|found| *name = found))
+            },
+            |this, name, key| {
+                sink.origin(&Origin { resource, scope: &name.text() });
+                this.outer_list(|this| match key {
+                    "spans" => this.span().map(|span| sink.span(&span)),
+                    _ => this.log().map(|record| sink.log(&record)),
+                })
+            },
+        )
+    }
+
+    fn span(&mut self) -> Result<Span<'a>, Fault> {
+        let mut span = Span { attributes: Vec::with_capacity(32), ..Span::default() };
+        self.object(|this, key| {
+            match key {
+                "traceId" | "trace_id" => span.trace_id = u128::from_be_bytes(this.scalar()?.id()),
+                "spanId" | "span_id" => span.id = u64::from_be_bytes(this.scalar()?.id()),
+                "parentSpanId" | "parent_span_id" => span.parent = u64::from_be_bytes(this.scalar()?.id()),
+                "flags" => span.flags = this.scalar()?.unsigned() as u32,
+                "kind" => span.is_server = this.scalar()?.is("2", "server"),
+                "name" => span.name = this.scalar()?.value(),
+                "startTimeUnixNano" | "start_time_unix_nano" => span.start = this.scalar()?.unsigned(),
+                "endTimeUnixNano" | "end_time_unix_nano" => span.end = this.scalar()?.unsigned(),
+                "attributes" => this.attributes(&mut span.attributes, 0)?,
+                "events" => this.list(|this| this.log().map(|record| span.events.push(record.event)))?,
+                "links" => this.list(|this| {
+                    let linked = this.log()?.trace_id;
+                    if span.linked_trace == 0 {
+                        span.linked_trace = linked;
+                    }
+                    Ok(())
+                })?,
+                "status" => this.object(|this, key| match key {
+                    "code" => this.scalar().map(|code| span.failed = code.is("2", "error")),
+                    "message" => this.scalar().map(|message| span.status_message = message.value()),
+                    _ => this.skip(),
+                })?,
+                _ => this.skip()?,
+            }
+            Ok(())
+        })?;
+        Ok(span)
+    }
+
+    /// Also reads a span's events and links, whose fields are among a log record's.
+    fn log(&mut self) -> Result<LogRecord<'a>, Fault> {
+        let (mut record, mut observed) = (LogRecord::default(), 0);
+        self.object(|this, key| {
+            match key {
+                "traceId" | "trace_id" => record.trace_id = u128::from_be_bytes(this.scalar()?.id()),
+                "spanId" | "span_id" => record.span_id = u64::from_be_bytes(this.scalar()?.id()),
+                "timeUnixNano" | "time_unix_nano" => record.event.time = this.scalar()?.unsigned(),
+                "observedTimeUnixNano" | "observed_time_unix_nano" => observed = this.scalar()?.unsigned(),
+                "name" | "eventName" | "event_name" => record.event.name = this.scalar()?.value(),
+                "attributes" => this.attributes(&mut record.event.attributes, 0)?,
+                "body" => this.value(&mut record.body, 0)?,
+                _ => this.skip()?,
+            }
+            Ok(())
+        })?;
+        if record.event.time == 0 {
+            record.event.time = observed;
+        }
+        Ok(record)
+    }
+
+    fn attributes(&mut self, into: &mut Vec<Attribute<'a>>, depth: usize) -> Result<(), Fault> {
+        self.list(|this| {
+            let attribute = into.push_mut(Attribute::default());
+            this.object(|this, key| match key {
+                "key" => this.scalar().map(|key| attribute.key = key.bytes()),
+                "value" => this.value(&mut attribute.value, depth),
+                _ => this.skip(),
+            })
+        })
+    }
+
+    fn value(&mut self, into: &mut Value<'a>, depth: usize) -> Result<(), Fault> {
+        self.object(|this, key| {
+            match key {
+                _ if this.json.peek() == Some(b'n') => this.skip()?,
+                "stringValue" | "string_value" => *into = this.scalar()?.value(),
+                _ => {
+                    if let Some(node) = this.node(key, depth)? {
+                        *into = Value::Node(node);
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// A value other than a string. None for a field that OTLP does not have.
+    fn node(&mut self, key: &str, depth: usize) -> Result<Option<Node<'a>>, Fault> {
+        let float = |number: &str| number.parse().map_or(Node::Null, Node::float);
+        Ok(Some(match key {
+            "intValue" | "int_value" => {
+                let number = self.scalar()?.bare();
+                number.parse::<i64>().map_or_else(|_| float(number), |number| Node::Number(number.into()))
+            }
+            "doubleValue" | "double_value" => float(self.scalar()?.bare()),
+            "boolValue" | "bool_value" => Node::Bool(self.scalar()?.bare() == "true"),
+            "bytesValue" | "bytes_value" => {
+                Node::Text(lossy(&self.scalar()?.base64().unwrap_or_default()).into_owned().into())
+            }
+            "arrayValue" | "array_value" | "kvlistValue" | "kvlist_value" if depth >= self.depth => {
+                return Err(Fault::TooDeep);
+            }
+            "arrayValue" | "array_value" => {
+                let mut values = Vec::new();
+                self.only(&["values"], |this| {
+                    this.list(|this| this.value(values.push_mut(Value::default()), depth + 1))
+                })?;
+                Node::List(values.into_iter().map(Value::into_node).collect())
+            }
+            "kvlistValue" | "kvlist_value" => {
+                let mut entries = Vec::new();
+                self.only(&["values"], |this| this.attributes(&mut entries, depth + 1))?;
+                Node::Map(entries.into_iter().map(Attribute::into_entry).collect())
+            }
+            _ => return self.skip().map(|()| None),
+        }))
+    }
 }
 
 /// A value as it was written. Empty for null.
 #[derive(Default, Clone, Copy)]
 struct Scalar<'a>(&'a str);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::<&RawValue>::deserialize(deserializer)?.map_or("", RawValue::get)))
-    }
-}
 
 impl<'a> Scalar<'a> {
     fn value(self) -> Value<'a> {
@@ -156,6 +304,14 @@ impl<'a> Scalar<'a> {
         match self.value().into_node() {
             Node::Text(text) => text,
             _ => Cow::Borrowed(""),
+        }
+    }
+
+    #[inline]
+    fn bytes(self) -> Cow<'a, [u8]> {
+        match self.0.as_bytes() {
+            [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => Cow::Borrowed(plain),
+            _ => Cow::Owned(self.text().into_owned().into_bytes()),
         }
     }
 
@@ -181,161 +337,5 @@ impl<'a> Scalar<'a> {
             Ok(()) => id,
             Err(_) => self.base64().and_then(|bytes| bytes.try_into().ok()).unwrap_or([0; N]),
         }
-    }
-}
-
-/// Tells a list that is null from one that is not there.
-fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<Vec<T>>, D::Error> {
-    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
-}
-
-pub(super) fn decode(record: &[u8], depth: usize, sink: &mut impl Sink) -> Result<(), DecodeError> {
-    let text = lossy(record);
-    let reader = Reader { depth };
-    // The Collector's file exporter writes one request a line, and a whole file may arrive as one record.
-    for request in serde_json::Deserializer::from_str(&text).into_iter() {
-        let Request { resource_spans, resource_logs } = request.map_err(invalid)?;
-        if resource_spans.is_none()
-            && resource_logs.is_none()
-            && !text.split_whitespace().flat_map(str::chars).eq("{}".chars())
-        {
-            let message = "the JSON is not an OTLP export request: it has no resourceSpans or resourceLogs";
-            return Err(DecodeError::new("not_otlp", message));
-        }
-        for group in resource_spans.into_iter().chain(resource_logs).flatten() {
-            reader.group(group, sink)?;
-        }
-    }
-    Ok(())
-}
-
-fn invalid(error: serde_json::Error) -> DecodeError {
-    // A type error quotes the value, which may be private.
-    let message = match error.classify() {
-        serde_json::error::Category::Data => {
-            format!(
-                "a field has the wrong type or is repeated at line {} column {}",
-                error.line(),
-                error.column()
-            )
-        }
-        _ => error.to_string(),
-    };
-    DecodeError::new("invalid_json", format!("not valid OTLP/JSON: {message}"))
-}
-
-struct Reader {
-    depth: usize,
-}
-
-impl Reader {
-    fn group(&self, group: Group<'_>, sink: &mut impl Sink) -> Result<(), DecodeError> {
-        let resource = self.attributes(group.resource.unwrap_or_default().attributes, 0)?;
-        for scope in group.scope_spans.into_iter().flatten() {
-            sink.origin(&Origin { resource: &resource, scope: &scope.scope.unwrap_or_default().name.text() });
-            for span in scope.spans.into_iter().flatten() {
-                sink.span(&self.span(span)?);
-            }
-            for record in scope.log_records.into_iter().flatten() {
-                sink.log(&self.log(record)?);
-            }
-        }
-        Ok(())
-    }
-
-    fn span<'a>(&self, span: JsonSpan<'a>) -> Result<Span<'a>, DecodeError> {
-        let status = span.status.unwrap_or_default();
-        let mut linked = span.links.iter().flatten().map(|link| u128::from_be_bytes(link.trace_id.id()));
-        let events = span.events.into_iter().flatten();
-        Ok(Span {
-            trace_id: u128::from_be_bytes(span.trace_id.id()),
-            id: u64::from_be_bytes(span.span_id.id()),
-            parent: u64::from_be_bytes(span.parent_span_id.id()),
-            flags: span.flags.unsigned() as u32,
-            kind: if span.kind.is("2", "server") { 2 } else { span.kind.unsigned() },
-            name: span.name.value(),
-            start: span.start_time_unix_nano.unsigned(),
-            end: span.end_time_unix_nano.unsigned(),
-            failed: status.code.is("2", "error"),
-            status_message: status.message.value(),
-            attributes: self.attributes(span.attributes, 0)?,
-            events: events.map(|event| self.event(event)).collect::<Result<_, _>>()?,
-            linked_trace: linked.find(|id| *id != 0).unwrap_or(0),
-        })
-    }
-
-    fn event<'a>(&self, event: Described<'a>) -> Result<Event<'a>, DecodeError> {
-        let attributes = self.attributes(event.attributes, 0)?;
-        Ok(Event { name: event.name.value(), time: event.time_unix_nano.unsigned(), attributes })
-    }
-
-    fn log<'a>(&self, record: JsonLog<'a>) -> Result<LogRecord<'a>, DecodeError> {
-        let time = match record.time_unix_nano.unsigned() {
-            0 => record.observed_time_unix_nano.unsigned(),
-            time => time,
-        };
-        Ok(LogRecord {
-            trace_id: u128::from_be_bytes(record.trace_id.id()),
-            span_id: u64::from_be_bytes(record.span_id.id()),
-            event: Event {
-                name: record.event_name.value(),
-                time,
-                attributes: self.attributes(record.attributes, 0)?,
-            },
-            body: self.value(record.body, 0)?,
-        })
-    }
-
-    fn attributes<'a>(
-        &self,
-        pairs: Option<Vec<KeyValue<'a>>>,
-        depth: usize,
-    ) -> Result<Vec<Attribute<'a>>, DecodeError> {
-        let pairs = pairs.unwrap_or_default();
-        let mut attributes = Vec::with_capacity(pairs.len());
-        for pair in pairs {
-            let key = match pair.key.text() {
-                Cow::Borrowed(key) => Cow::Borrowed(key.as_bytes()),
-                Cow::Owned(key) => Cow::Owned(key.into_bytes()),
-            };
-            attributes.push(Attribute { key, value: self.value(pair.value, depth)? });
-        }
-        Ok(attributes)
-    }
-
-    fn value<'a>(&self, value: Option<AnyValue<'a>>, depth: usize) -> Result<Value<'a>, DecodeError> {
-        let value = value.unwrap_or_default();
-        if !value.string_value.0.is_empty() {
-            return Ok(value.string_value.value());
-        }
-        if depth >= self.depth && (value.array_value.is_some() || value.kvlist_value.is_some()) {
-            return Err(DecodeError::too_deep(self.depth));
-        }
-        let node = if let Some(list) = value.array_value {
-            let list: Values<Option<AnyValue<'_>>> = serde_json::from_str(list.get()).map_err(invalid)?;
-            let values =
-                list.values.into_iter().flatten().map(|value| Ok(self.value(value, depth + 1)?.into_node()));
-            Node::List(values.collect::<Result<_, DecodeError>>()?)
-        } else if let Some(map) = value.kvlist_value {
-            let map: Values<KeyValue<'_>> = serde_json::from_str(map.get()).map_err(invalid)?;
-            Node::Map(
-                self.attributes(map.values, depth + 1)?.into_iter().map(Attribute::into_entry).collect(),
-            )
-        } else if let Ok(number) = value.int_value.bare().parse::<i64>() {
-            Node::Number(number.into())
-        } else if let Ok(number) =
-            value.double_value.bare().parse().or_else(|_| value.int_value.bare().parse())
-        {
-            Node::float(number)
-        } else if let Ok(flag) = value.bool_value.bare().parse() {
-            Node::Bool(flag)
-        } else if value.bytes_value.0.is_empty() {
-            Node::Null
-        } else {
-            Node::Text(lossy(&value.bytes_value.base64().unwrap_or_default()).into_owned().into())
-        };
-        Ok(Value::Node(node))
     }
 }

@@ -6,6 +6,7 @@ mod json;
 mod limits;
 mod node;
 mod protobuf;
+mod scanner;
 mod span;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -19,6 +20,9 @@ use bytesize::ByteSize;
 pub(crate) use limits::Limits;
 pub(crate) use node::Node;
 pub(crate) use span::{Attribute, Event, LogRecord, Origin, Span, Value, find};
+
+/// Two bytes on the wire can become a value in memory, so their number needs a bound of its own.
+const MAX_VALUES_PER_SPAN: usize = 500_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Signal {
@@ -38,6 +42,10 @@ pub(crate) struct DecodeError {
 impl DecodeError {
     pub(crate) fn new(reason: &'static str, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
+    }
+
+    fn too_many_values() -> Self {
+        Self::new("too_large", format!("a span holds over {MAX_VALUES_PER_SPAN} values"))
     }
 
     fn too_deep(limit: usize) -> Self {

@@ -137,7 +137,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node<'de>, A::Error> {
-        let mut entries = Vec::new();
+        let mut entries = Vec::with_capacity(8);
         while let Some(Node::Text(key)) = map.next_key_seed(Builder { room: &mut 1 })? {
             // Objects are read to their end, since a message's role may follow its huge content.
             let value = map.next_value_seed(Builder { room: self.room })?;

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 
 use super::span::lossy;
-use super::{Attribute, DecodeError, Event, LogRecord, Node, Origin, Signal, Sink, Span, Value};
-
-/// Two bytes on the wire can become a value in memory, so their number needs a bound of its own.
-const MAX_VALUES_PER_SPAN: usize = 500_000;
+use super::{
+    Attribute, DecodeError, Event, LogRecord, MAX_VALUES_PER_SPAN, Node, Origin, Signal, Sink, Span, Value,
+};
 
 #[derive(Debug, Clone, Copy)]
 enum Fault {
@@ -107,7 +106,7 @@ pub(super) fn decode(
             DecodeError::new("invalid_protobuf", message)
         }
         Fault::TooDeep => DecodeError::too_deep(depth),
-        Fault::TooMany => DecodeError::new("too_large", format!("a span holds over {MAX_VALUES_PER_SPAN} values")),
+        Fault::TooMany => DecodeError::too_many_values(),
     })
 }
 
@@ -169,12 +168,19 @@ impl<'a> Decoder<'a> {
         let mut fields = Fields(message);
         while let Some(field) = fields.next()? {
             match field {
-                (9, Wire::Bytes(attribute)) => span.attributes.push(self.attribute(attribute, 0)?),
+                (9, Wire::Bytes(attribute)) => match string_attribute(attribute) {
+                    Some((key, text)) => {
+                        self.count_value()?;
+                        span.attributes
+                            .push(Attribute { key: Cow::Borrowed(key), value: Value::Bytes(text) });
+                    }
+                    None => span.attributes.push(self.attribute(attribute, 0)?),
+                },
                 (1, Wire::Bytes(id)) => span.trace_id = trace_id(id),
                 (2, Wire::Bytes(id)) => span.id = span_id(id),
                 (4, Wire::Bytes(id)) => span.parent = span_id(id),
                 (5, Wire::Bytes(name)) => span.name = Value::Bytes(name),
-                (6, Wire::Varint(kind)) => span.kind = kind,
+                (6, Wire::Varint(kind)) => span.is_server = kind == 2,
                 (7, Wire::Fixed64(time)) => span.start = time,
                 (8, Wire::Fixed64(time)) => span.end = time,
                 (11, Wire::Bytes(event)) => span.events.push(self.event(event)?),
@@ -273,6 +279,26 @@ impl<'a> Decoder<'a> {
         }
         Ok(Node::Map(entries))
     }
+}
+
+/// The shortcut for nearly every attribute: a key and then a string, each under 16 KiB.
+#[inline(always)]
+fn string_attribute(message: &[u8]) -> Option<(&[u8], &[u8])> {
+    #[inline(always)]
+    fn field(message: &[u8], tag: u8) -> Option<(&[u8], &[u8])> {
+        match message {
+            [found, length @ ..0x80, rest @ ..] if *found == tag => {
+                rest.split_at_checked(usize::from(*length))
+            }
+            [found, low, high @ ..0x80, rest @ ..] if *found == tag => {
+                rest.split_at_checked(usize::from(low & 0x7f) | usize::from(*high) << 7)
+            }
+            _ => None,
+        }
+    }
+    let (key, rest) = field(message, 0x0a)?;
+    let (value, rest) = field(rest, 0x12)?;
+    Some((key, field(value, 0x0a)?.0)).filter(|_| rest.is_empty())
 }
 
 /// A file does not say which signal it holds, but the first field of a log record has a wire type that no span's has.

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde::Deserializer as _;
-
 use super::Node;
 
 /// The resource and instrumentation scope that some spans or log records came from.
@@ -20,7 +18,8 @@ pub(crate) struct Span<'a> {
     pub(crate) id: u64,
     pub(crate) parent: u64,
     pub(crate) flags: u32,
-    pub(crate) kind: u64,
+    /// It answers a request, so its HTTP status is not that of a call it made.
+    pub(crate) is_server: bool,
     pub(crate) name: Value<'a>,
     pub(crate) start: u64,
     pub(crate) end: u64,
@@ -35,10 +34,6 @@ pub(crate) struct Span<'a> {
 impl Span<'_> {
     pub(crate) fn has_remote_parent(&self) -> bool {
         self.flags & 0x200 != 0
-    }
-
-    pub(crate) fn is_server(&self) -> bool {
-        self.kind == 2
     }
 }
 
@@ -152,22 +147,37 @@ pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
-/// Reads the string as bytes, because half a surrogate pair is an error otherwise.
+/// Undoes a JSON string's escapes. One that is broken, such as half a surrogate pair, becomes U+FFFD.
 fn unquote(quoted: &str) -> Cow<'_, str> {
-    struct Lossy;
-    impl serde::de::Visitor<'_> for Lossy {
-        type Value = String;
-
-        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            formatter.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(lossy(bytes).into_owned())
-        }
+    let mut rest = &quoted[1..quoted.len() - 1];
+    if memchr::memchr(b'\\', rest.as_bytes()).is_none() {
+        return Cow::Borrowed(rest);
     }
-    if !quoted.contains('\\') {
-        return Cow::Borrowed(&quoted[1..quoted.len() - 1]);
+    let mut text = String::with_capacity(rest.len());
+    // Escapes are too close together for a vectorised search to pay.
+    while let Some(at) = rest.bytes().position(|byte| byte == b'\\') {
+        text.push_str(&rest[..at]);
+        let (character, length) = match rest.as_bytes().get(at + 1) {
+            Some(plain @ (b'"' | b'\\' | b'/')) => (char::from(*plain), 2),
+            Some(b'n') => ('\n', 2),
+            Some(b't') => ('\t', 2),
+            Some(b'r') => ('\r', 2),
+            Some(b'b') => ('\u{8}', 2),
+            Some(b'f') => ('\u{c}', 2),
+            _ => unicode_escape(&rest[at..]),
+        };
+        text.push(character);
+        rest = &rest[at + length..];
     }
-    serde_json::Deserializer::from_str(quoted).deserialize_bytes(Lossy).unwrap_or_default().into()
+    Cow::Owned(text + rest)
+}
+
+/// The character that the text's first escape stands for, and the escape's length.
+fn unicode_escape(text: &str) -> (char, usize) {
+    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    match char::decode_utf16([0, 6].into_iter().map_while(unit)).next() {
+        Some(Ok(character)) => (character, 6 * character.len_utf16()),
+        Some(Err(_)) => (char::REPLACEMENT_CHARACTER, 6),
+        None => (char::REPLACEMENT_CHARACTER, 1),
+    }
 }

@@ -38,7 +38,7 @@ impl Sink for Transcript {
         self.0.push(json!([
             format!("{:x} {:x} {:x} {:x}", span.trace_id, span.id, span.parent, span.linked_trace),
             [span.start, span.end],
-            [span.has_remote_parent(), span.is_server(), span.failed],
+            [span.has_remote_parent(), span.is_server, span.failed],
             [span.name.text(), span.status_message.text()],
             pairs(&span.attributes),
             events,
@@ -59,7 +59,7 @@ impl Sink for Transcript {
 
 fn decoded_within(record: &[u8], limits: &Limits) -> Result<Vec<Value>, DecodeError> {
     let mut transcript = Transcript::default();
-    decode(record, Signal::Traces, limits, &mut transcript).map(|()| transcript.0)
+    decode(record, Signal::Traces, limits, &mut transcript).map(|()| without_empty_origins(transcript.0))
 }
 
 fn decoded(record: &[u8]) -> Result<Vec<Value>, DecodeError> {
@@ -119,7 +119,18 @@ fn expected(request: &Request) -> Vec<Value> {
             }));
         }
     }
-    transcript
+    without_empty_origins(transcript)
+}
+
+/// An origin that nothing follows need not be handed over.
+fn without_empty_origins(transcript: Vec<Value>) -> Vec<Value> {
+    let is_origin = |entry: &Value| entry[0].is_array();
+    let next = transcript.iter().skip(1);
+    let used = transcript
+        .iter()
+        .zip(next.map(Some).chain([None]))
+        .filter(|(entry, next)| !is_origin(entry) || next.is_some_and(|next| !is_origin(next)));
+    used.map(|(entry, _)| entry.clone()).collect()
 }
 
 fn several<T>(random: &mut Rng, most: usize, mut make: impl FnMut(&mut Rng) -> T) -> Vec<T> {
@@ -342,13 +353,16 @@ fn damaged_protobuf_is_refused_or_read_as_prost_reads_it() {
 }
 
 #[test]
-fn damaged_json_is_read_only_if_it_is_still_json() {
+fn damaged_json_is_read_only_if_its_structure_is_still_json() {
+    let strings = regex::Regex::new(r#"(?s)"([^"\\]|\\.)*""#).unwrap();
     for seed in 0..cases(1500) {
         let mut random = Rng::with_seed(seed);
         let mut bytes = Exporter::write(&random_request(&mut random), &mut random);
         mutate(&mut random, &mut bytes);
         if decoded(&bytes).is_ok() && Request::decode(&bytes[..]).is_err() {
+            // What strings hold is not checked, so it is left out here.
             let text = String::from_utf8_lossy(&bytes);
+            let text = strings.replace_all(&text, r#""""#);
             let documents =
                 serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}').trim_ascii_start());
             assert!(
@@ -362,14 +376,11 @@ fn damaged_json_is_read_only_if_it_is_still_json() {
 #[test]
 fn odd_values_do_not_cost_the_request() {
     let record = br#"{"resourceSpans":[{"scopeSpans":[{"spans":[{"startTimeUnixNano":1.7e18,"attributes":[
-        {"key":"a","value":{"doubleValue":"NaN"}}, {"key":"b","value":{"stringValue":"half \ud83d"}},
+        {"key":"a","value":{"doubleValue":"NaN"}}, {"key":"b","value":{"stringValue":"half \ud83d \ud83d\ude00"}},
         {"key":"c","value":{"bytesValue":"aGk="}}, {"key":"d"}]}]}]}]}"#;
     let span = &decoded(record).unwrap()[1];
     assert_eq!(span[1][0], 1_700_000_000_000_000_000u64);
-    assert_eq!(
-        span[4],
-        json!([["a", null], ["b", "half \u{fffd}\u{fffd}\u{fffd}"], ["c", "hi"], ["d", null]])
-    );
+    assert_eq!(span[4], json!([["a", null], ["b", "half \u{fffd} 😀"], ["c", "hi"], ["d", null]]));
 
     let mut cut_character =
         testing::request(vec![plain::Span { name: "退".into(), ..Default::default() }]).encode_to_vec();

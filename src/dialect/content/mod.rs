@@ -77,7 +77,7 @@ pub(super) fn json_field<'a>(json: &'a str, key: &str) -> Option<&'a str> {
             Ok(())
         }
     }
-    if key.is_ascii() && !json.contains(key) {
+    if key.is_ascii() && memchr::memmem::find(json.as_bytes(), key.as_bytes()).is_none() {
         return None;
     }
     let mut found = None;

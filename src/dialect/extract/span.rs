@@ -41,7 +41,7 @@ impl Extraction<'_, '_> {
         (self.kept.id, self.kept.parent, self.kept.remote_parent) =
             (span.id, span.parent, span.has_remote_parent());
         (self.kept.start, self.kept.duration) = (span.start, span.end.saturating_sub(span.start));
-        if !span.is_server() {
+        if !span.is_server {
             let status =
                 self.reading.number(Field::HttpStatus).filter(|status| (100.0..600.0).contains(status));
             self.kept.http_status = status.map_or(0, |status| status as u32);
@@ -269,7 +269,7 @@ impl Extraction<'_, '_> {
     fn run(&mut self, span: &Span<'_>, span_name: &str) {
         let entity = self.reading.text(Field::EntityName);
         let name = entity.as_deref().unwrap_or_else(|| without_operation(span_name));
-        if !span.is_server() || self.kept.kind() == SpanKind::Run {
+        if !span.is_server || self.kept.kind() == SpanKind::Run {
             self.kept.labels.push(self.table.label(ItemKind::SpanName, name));
         }
         if let Some(text) = self.reading.text(Field::SystemPrompt) {

@@ -1,0 +1,130 @@
+//! Walks JSON text without decoding its strings.
+//!
+//! Most of a trace is strings full of escaped quotes, of which scoring reads few. A general parser stops at every
+//! backslash; this looks only for the quote that ends the string, and so does not check the escapes inside.
+
+use serde::de::IgnoredAny;
+
+/// The text is not JSON of the expected shape at the scanner's position.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Unexpected(pub(super) &'static str);
+
+#[derive(Clone, Copy)]
+pub(super) struct Scanner<'a> {
+    text: &'a str,
+    position: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { text, position: 0 }
+    }
+
+    /// The next byte that is not white space.
+    #[inline(always)]
+    pub(super) fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.as_bytes().get(self.position)? {
+                b' ' | b'\n' | b'\r' | b'\t' => self.position += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.position += usize::from(found);
+        found
+    }
+
+    /// Enters an object or a list. False if it is empty or null, and then it is already over.
+    #[inline(always)]
+    pub(super) fn enter(&mut self, [open, close]: [u8; 2]) -> Result<bool, Unexpected> {
+        if self.eat(open) {
+            return Ok(!self.eat(close));
+        }
+        if !self.text.as_bytes()[self.position..].starts_with(b"null") {
+            return Err(Unexpected(if open == b'{' { "an object" } else { "a list" }));
+        }
+        self.position += 4;
+        Ok(false)
+    }
+
+    /// After a field or an element: whether another follows.
+    #[inline(always)]
+    pub(super) fn more(&mut self, close: u8) -> Result<bool, Unexpected> {
+        if self.eat(b',') {
+            Ok(true)
+        } else if self.eat(close) {
+            Ok(false)
+        } else {
+            Err(Unexpected("a comma or a closing bracket"))
+        }
+    }
+
+    /// A field's name, as it was written.
+    #[inline(always)]
+    pub(super) fn key(&mut self) -> Result<&'a str, Unexpected> {
+        if self.peek() != Some(b'"') {
+            return Err(Unexpected("a field's name"));
+        }
+        let quoted = self.string()?;
+        if self.eat(b':') { Ok(&quoted[1..quoted.len() - 1]) } else { Err(Unexpected("a colon")) }
+    }
+
+    /// Any value as it was written, a string with its quotes. Empty for null.
+    #[inline(always)]
+    pub(super) fn value(&mut self) -> Result<&'a str, Unexpected> {
+        if self.peek() == Some(b'"') { self.string() } else { self.other_value() }
+    }
+
+    fn other_value(&mut self) -> Result<&'a str, Unexpected> {
+        let rest = &self.text[self.position..];
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        values.next().and_then(Result::ok).ok_or(Unexpected("a whole value"))?;
+        self.position += values.byte_offset();
+        Ok(Some(&rest[..values.byte_offset()]).filter(|value| *value != "null").unwrap_or_default())
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result<&'a str, Unexpected> {
+        let start = self.position;
+        self.position = 1 + closing_quote(self.text.as_bytes(), start).ok_or(Unexpected("a whole string"))?;
+        Ok(&self.text[start..self.position])
+    }
+
+    pub(super) fn line_and_column(&self) -> (usize, usize) {
+        let before = &self.text[..self.position];
+        (
+            before.matches('\n').count() + 1,
+            before.rsplit('\n').next().map_or(0, |line| line.chars().count()) + 1,
+        )
+    }
+}
+
+const BLOCK: usize = 16;
+
+fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
+    let is_closing = |at: &usize| {
+        text[*at] == b'"' && text[..*at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0
+    };
+    let mut next = opening + 1;
+    while let Some(window) = text.get(next.wrapping_sub(2)..).and_then(<[u8]>::first_chunk::<{ BLOCK + 2 }>) {
+        // Without branches, so that it compiles to vector instructions: quotes that do not follow a lone backslash.
+        let mut candidates = [0u8; BLOCK];
+        for (at, candidate) in candidates.iter_mut().enumerate() {
+            *candidate =
+                u8::from((window[at + 2] == b'"') & ((window[at + 1] != b'\\') | (window[at] == b'\\')));
+        }
+        let mut candidates = u128::from_le_bytes(candidates);
+        while candidates != 0 {
+            if let Some(found) = Some(next + candidates.trailing_zeros() as usize / 8).filter(is_closing) {
+                return Some(found);
+            }
+            candidates &= candidates - 1;
+        }
+        next += BLOCK;
+    }
+    (next..text.len()).find(is_closing)
+}
