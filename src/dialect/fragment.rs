@@ -12,7 +12,7 @@ use crate::trajectory::{Feedback, FeedbackSource};
 
 const VERSION: u32 = 1;
 
-pub(crate) const MAX_FRAGMENT_BYTES: usize = 900_000;
+pub(super) const MAX_FRAGMENT_BYTES: usize = 900_000;
 
 /// A hash of an item's content. Spans in memory refer to items by it, so equal messages are one across fragments.
 pub(super) type ItemId = u64;
@@ -52,10 +52,6 @@ impl Fragment {
         let may_be_root =
             |span: &Span| span.parent == 0 || span.remote_parent || span.kind() == SpanKind::Run;
         self.spans.iter().any(|span| span.kind() != SpanKind::Log && may_be_root(span))
-    }
-
-    pub(crate) fn feedback(&self) -> &[Feedback] {
-        &self.feedback
     }
 
     /// The stored form: versioned, and split between spans so that no piece exceeds [`MAX_FRAGMENT_BYTES`].

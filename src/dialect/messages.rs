@@ -20,9 +20,12 @@ const TOOL_NAMES: &[&str] = &["name", "toolName", "tool_name", "function_name"];
 const ARGUMENTS: &[&str] = &["arguments", "args", "input", "tool_kwargs"];
 const RESULTS: &[&str] = &["response", "result", "output", "content", "contents", "parts", "blocks"];
 
+/// How many parts of a message are searched for a repeated call. It keeps the work linear.
+const MOST_PARTS: usize = 256;
+
 /// Hands over the parts of some messages. `role` is that of text that names none. False if there were no messages.
 pub(super) fn read_messages(node: &Node<'_>, role: ItemKind, emit: &mut dyn FnMut(Part<'_>)) -> bool {
-    let mut walk = Walk { emit, role, text: None, found: 0 };
+    let mut walk = Walk { emit, role, text: None, found: 0, depth: 0 };
     walk.any(node, role);
     walk.flush();
     walk.found > 0
@@ -94,16 +97,24 @@ struct Walk<'e> {
     text: Option<String>,
     role: ItemKind,
     found: usize,
+    depth: usize,
 }
 
 impl Walk<'_> {
     fn any(&mut self, node: &Node<'_>, role: ItemKind) {
+        self.depth += 1;
         match node {
             Node::Text(text) => self.add_text(text, role),
             Node::List(elements) => self.list(elements, role),
             Node::Map(_) => self.object(node, role),
             _ => {}
         }
+        self.depth -= 1;
+    }
+
+    /// The structure that is written out in a string. Only near the top, since strings can nest without end.
+    fn written_out<'n>(&self, node: &'n Node<'_>) -> Option<Node<'n>> {
+        parse_structure(node.as_str().filter(|_| self.depth <= 4)?)
     }
 
     fn list(&mut self, elements: &[Node<'_>], role: ItemKind) {
@@ -116,8 +127,7 @@ impl Walk<'_> {
             return self.flush();
         }
         for element in elements {
-            let written_out =
-                element.as_str().and_then(parse_structure).filter(|inner| inner.get("role").is_some());
+            let written_out = self.written_out(element).filter(|inner| inner.get("role").is_some());
             self.any(written_out.as_ref().unwrap_or(element), role);
         }
     }
@@ -191,7 +201,7 @@ impl Walk<'_> {
         match nested.or_else(|| node.any(CONTENT)).or_else(prompt) {
             Some(inner) => {
                 // A request object that was written out as its repr.
-                let request = inner.as_str().filter(|_| kind.is_empty()).and_then(parse_structure);
+                let request = kind.is_empty().then(|| self.written_out(inner)).flatten();
                 self.any(
                     request.as_ref().filter(|request| request.get("messages").is_some()).unwrap_or(inner),
                     role,
@@ -221,7 +231,7 @@ impl Walk<'_> {
         let repeated = |call: &Node<'_>| {
             let Some(Node::List(parts)) = node.any(CONTENT) else { return false };
             let id = call_within(call).any(CALL_IDS);
-            id.is_some() && parts.iter().any(|part| call_within(part).any(CALL_IDS) == id)
+            id.is_some() && parts.iter().take(MOST_PARTS).any(|part| call_within(part).any(CALL_IDS) == id)
         };
         let calls_from = self.found;
         for holder in [Some(node), node.get("additional_kwargs")].into_iter().flatten() {

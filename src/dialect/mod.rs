@@ -25,7 +25,7 @@ mod stored {
 
 pub(crate) use config::DialectsConfig;
 pub(crate) use content::{parse_content, parse_result, result_error, tool_definitions};
-pub(crate) use fragment::{Fragment, MAX_FRAGMENT_BYTES};
+pub(crate) use fragment::Fragment;
 pub(crate) use span_set::SpanSet;
 
 use crate::otlp::{self, DecodeError, Limits, Signal};

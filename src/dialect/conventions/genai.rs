@@ -19,6 +19,7 @@ pub(super) const GENAI: Convention = Convention {
                 ("invoke_workflow", Kind::Run),
                 ("create_agent", Kind::Other),
                 ("embeddings", Kind::Other),
+                ("embedding", Kind::Other),
                 ("retrieval", Kind::Other),
                 ("agent_step", Kind::Step),
                 ("execute_task", Kind::Step),

@@ -11,6 +11,7 @@ mod mlflow;
 mod openinference;
 mod openllmetry;
 mod otel;
+mod spring;
 mod vercel;
 
 use schemars::JsonSchema;
@@ -30,6 +31,7 @@ pub(super) const BUILT_IN: &[Convention] = &[
     mlflow::MLFLOW,
     logfire::LOGFIRE,
     crewai::CREWAI,
+    spring::SPRING,
     otel::OTEL,
 ];
 

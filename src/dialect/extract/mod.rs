@@ -73,7 +73,9 @@ impl<'v> Collector<'v> {
 
     fn position(&mut self, trace_id: u128) -> usize {
         *self.positions.entry(trace_id).or_insert_with(|| {
-            self.traces.push((Fragment::new(trace_id), Table::new(self.text_size)));
+            // Room for a usual run, unless the record is a batch of thousands of small traces.
+            let capacity = if self.traces.len() < 32 { 48 } else { 0 };
+            self.traces.push((Fragment::new(trace_id), Table::new(self.text_size, capacity)));
             self.traces.len() - 1
         })
     }

@@ -37,8 +37,12 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn new(text_size: usize) -> Self {
-        Self { text_size, items: Items::with_capacity_and_hasher(48, Default::default()), ..Self::default() }
+    pub(super) fn new(text_size: usize, capacity: usize) -> Self {
+        Self {
+            text_size,
+            items: Items::with_capacity_and_hasher(capacity, Default::default()),
+            ..Self::default()
+        }
     }
 
     pub(super) fn add(&mut self, part: Part<'_>) -> ItemId {
@@ -102,11 +106,8 @@ impl Table {
         if matches!(text, "{}" | "[]" | "null") {
             return true;
         }
-        if let Some(inner) =
-            text.starts_with('"').then(|| serde_json::from_str::<String>(text).ok()).flatten()
-        {
-            return self.read_text(&inner, role, into);
-        }
+        let unquoted = text.starts_with('"').then(|| serde_json::from_str::<String>(text).ok()).flatten();
+        let text = unquoted.as_deref().unwrap_or(text);
         let structure = parse_structure(text);
         if structure.as_ref().is_some_and(|node| self.read_node(node, role, into)) {
             return true;
@@ -267,7 +268,7 @@ pub(super) fn source_key<'s>(
 /// The tree that dotted keys stand for.
 pub(super) fn unflatten<'s>(element: &[Flattened<'s>]) -> Node<'s> {
     let mut root = Node::Null;
-    for entry in element.iter().take(10 * MAX_ITEMS) {
+    for entry in element.iter().take(4 * MAX_ITEMS) {
         let path = std::str::from_utf8(entry.path).unwrap_or_default();
         let mut node = &mut root;
         for key in path.splitn(MAX_PATH, '.').filter(|key| !key.is_empty()) {

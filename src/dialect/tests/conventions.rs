@@ -25,7 +25,7 @@ fn feedback_goes_to_the_named_run_then_the_linked_one_then_its_own() {
         let [fragment] = &batch.fragments[..] else { panic!("{batch:?}") };
         assert_eq!((fragment.trace_id(), fragment.has_content()), (&*trace_id, false));
         assert_eq!(
-            (&*fragment.feedback()[0].action, fragment.feedback()[0].text.as_deref()),
+            (&*fragment.feedback[0].action, fragment.feedback[0].text.as_deref()),
             ("reject", Some("wrong order"))
         );
     }

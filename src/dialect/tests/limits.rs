@@ -120,6 +120,24 @@ fn cycles_and_very_deep_chains_assemble() {
 }
 
 #[test]
+fn messages_written_out_within_messages_are_opened_only_so_far() {
+    let wrap = |inner: String| {
+        format!(
+            r#"{{"role":"user","content":["{}"]}}"#,
+            inner.replace('\\', r"\u005c").replace('"', r"\u0022")
+        )
+    };
+    let nested = (0..40).fold("Hi".to_owned(), |inner, _| wrap(inner));
+    let run = run(vec![span(
+        1,
+        0,
+        (0, 1),
+        json!({"gen_ai.operation.name": "chat", "gen_ai.input.messages": nested}),
+    )]);
+    assert!(run.user_goal.unwrap().starts_with(r#"{"role":"user""#));
+}
+
+#[test]
 fn impossible_times_give_no_negative_duration() {
     for (start, end, duration) in [(0, 0, None), (u64::MAX, 1, Some(0.0)), (u64::MAX, u64::MAX, Some(0.0))] {
         let run = run(vec![Span {
