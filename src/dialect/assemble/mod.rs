@@ -8,6 +8,7 @@ mod executions;
 mod payloads;
 mod root;
 mod steps;
+mod thread;
 mod tree;
 mod turns;
 
@@ -27,8 +28,8 @@ pub(super) fn assemble(spans: &[Span], items: &Items, spans_left_out: bool) -> O
     let tree = Tree::new(spans, items);
     let first_work = tree.nodes.iter().position(Node::is_work)?;
     let turns = turns::turns(&tree);
-    let visible = |turn: &&Turn<'_>| !tree.nodes[turn.node].inside_tool;
-    let (first, last) = (turns.iter().find(visible), turns.iter().rfind(visible));
+    let bounds = thread::bounds(&tree, &turns);
+    let (first, last) = bounds.map(|(first, last)| (&turns[first], &turns[last])).unzip();
     let outer_first = dialogue::outer_spans(&tree, first.map_or(first_work, |turn| turn.node));
     let outer_last = dialogue::outer_spans(&tree, last.map_or(first_work, |turn| turn.node));
 
@@ -49,7 +50,7 @@ pub(super) fn assemble(spans: &[Span], items: &Items, spans_left_out: bool) -> O
     count(&tree, &turns, &mut run);
     run.tool_definitions = definitions::definitions(&tree);
     let mut cut = dialogue::opening(&tree, &outer_first, first, &mut run);
-    let answering_turns = if spans_left_out { &[][..] } else { &turns };
+    let answering_turns = bounds.filter(|_| !spans_left_out).map_or(&[][..], |(_, last)| &turns[..=last]);
     run.final_output = delivered.or_else(|| dialogue::answer(&tree, &outer_last, answering_turns));
     // Some instrumentations close the root as fine although the model's failure ended the run.
     let gave_up = run.complete && !spans_left_out && run.final_output.as_deref() == Some("");

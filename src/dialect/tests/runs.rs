@@ -167,6 +167,32 @@ fn a_templated_prompt_is_evidence_and_the_question_in_it_is_the_goal() {
 }
 
 #[test]
+fn side_calls_and_failed_attempts_supply_neither_goal_nor_answer() {
+    let attempt = failed(span(7, 1, (1, 1), json!({"gen_ai.operation.name": "chat"})), "429");
+    let classifier = chat(8, 1, 1, json!([user("Is this safe? Where is it?")]), says("safe"));
+    let title = chat(9, 1, 15, json!([user("Write a title")]), says("Search"));
+    for extra in [attempt, classifier, title] {
+        let run = run([lookup(0), vec![extra]].concat());
+        assert_eq!(
+            (run.user_goal.as_deref(), run.final_output.as_deref(), run.llm_calls),
+            (Some("Where is it?"), Some("It is at home."), 3)
+        );
+    }
+}
+
+#[test]
+fn a_planner_has_the_goal_and_a_writer_the_answer() {
+    let planner = chat(8, 1, 1, json!([user("Find my parcel")]), says("1. Ask where it is"));
+    let writer =
+        chat(9, 1, 15, json!([user("Say nicely: It is at home.")]), says("Good news: it is at your home."));
+    let run = run([lookup(0), vec![planner, writer]].concat());
+    assert_eq!(
+        (run.user_goal.as_deref(), run.final_output.as_deref()),
+        (Some("Find my parcel"), Some("Good news: it is at your home."))
+    );
+}
+
+#[test]
 fn media_is_named_and_thoughts_are_no_answer() {
     let question = json!({"role": "user", "parts": [{"type": "text", "content": "What is this?"}, {"type": "blob", "modality": "image", "content": "AAAA"}]});
     let reply = json!({"role": "assistant", "parts": [{"type": "reasoning", "content": "Hmm."}, {"type": "text", "content": "A cat."}]});

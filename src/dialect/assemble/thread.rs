@@ -1,0 +1,76 @@
+//! Which model calls open and close the dialogue with the user. Around it there may be side calls: a classifier
+//! before, a title or a guardrail after.
+
+use super::dialogue::outer_spans;
+use super::tree::Tree;
+use super::turns::Turn;
+use crate::dialect::stored::{Item, ItemKind};
+
+/// Titles and labels are no longer than this.
+const SIDE_ANSWER_BYTES: usize = 80;
+const MOST_SIDE_CALLS: usize = 4;
+
+/// The positions of the first and the last call of the dialogue.
+pub(super) fn bounds(tree: &Tree<'_>, turns: &[Turn<'_>]) -> Option<(usize, usize)> {
+    let visible: Vec<usize> =
+        (0..turns.len()).filter(|turn| !tree.nodes[turns[*turn].node].inside_tool).collect();
+    let working = visible.iter().copied().find(|turn| turns[*turn].requests().next().is_some());
+    // A call that failed may have recorded no input.
+    let asked = visible.iter().copied().find(|turn| question(&turns[*turn]).is_some());
+    let mut first = asked.or(visible.first().copied())?;
+    if let Some(working) =
+        working.filter(|working| *working > first && screens(&turns[first], &turns[*working]))
+    {
+        first = working;
+    }
+
+    let side_calls =
+        visible.iter().rev().take(MOST_SIDE_CALLS).take_while(|turn| stands_alone(&turns[**turn])).count();
+    let (dialogue, trailing) = visible.split_at((visible.len() - side_calls).max(1));
+    let answering = *dialogue.last()?;
+    let after_tools = working.is_some_and(|working| working < answering);
+    let all_aside =
+        trailing.iter().all(|later| is_aside(tree, &turns[answering], &turns[*later], after_tools));
+    let last = if all_aside && answering >= first { answering } else { *visible.last()? };
+    Some((first, last))
+}
+
+fn question<'a>(turn: &Turn<'a>) -> Option<&'a str> {
+    turn.input
+        .iter()
+        .copied()
+        .rfind(|item| item.kind() == ItemKind::User && !item.text().is_empty())
+        .map(Item::text)
+}
+
+/// The input continues no conversation.
+fn stands_alone(turn: &Turn<'_>) -> bool {
+    turn.split_input().0.is_empty() && turn.requests().next().is_none()
+}
+
+fn is_short(turn: &Turn<'_>) -> bool {
+    turn.completion().is_some_and(|item| item.text().len() <= SIDE_ANSWER_BYTES)
+}
+
+/// The earlier call only looked at the question that the later one works on. A planner's input lacks the later task.
+fn screens(earlier: &Turn<'_>, working: &Turn<'_>) -> bool {
+    question(working).is_some_and(|asked| {
+        stands_alone(earlier) && earlier.input.iter().any(|item| item.text().contains(asked))
+    })
+}
+
+/// Whether `later` came after the answer. The run's own output decides; without one, a short remark is no answer.
+fn is_aside(tree: &Tree<'_>, answering: &Turn<'_>, later: &Turn<'_>, after_tools: bool) -> bool {
+    let Some((answer, remark)) =
+        answering.completion().map(Item::text).zip(later.completion().map(Item::text))
+    else {
+        return false;
+    };
+    let outer = outer_spans(tree, answering.node);
+    let returned = outer.iter().find_map(|node| tree.items(&node.span.output).next());
+    match returned.map(Item::text) {
+        Some(returned) if returned.trim() == answer.trim() => true,
+        Some(returned) if returned.contains(remark) => false,
+        _ => after_tools && is_short(later) && remark.len() < answer.len(),
+    }
+}
