@@ -20,7 +20,8 @@ suites:
   refund.yaml:
     include: [builtin]
     validators:
-      - { type: ToolResultStatusValidator, tool_name: execute_refund, expected_status: SUCCESS }
+      - type: ToolResultStatusValidator
+        config: { tool_name: execute_refund, expected_status: SUCCESS }
 
 secretEnv:
   KAFKA_PASSWORD: { name: kafka-user, key: password }
