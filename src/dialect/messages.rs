@@ -294,7 +294,8 @@ impl Walk<'_> {
         let Some(name) = string(function, TOOL_NAMES).or_else(|| string(node, TOOL_NAMES)) else { return };
         // OpenInference leaves empty arguments out.
         let empty = || wrapped.get("tool_call").map(|_| Cow::Borrowed("{}"));
-        let arguments = function.any(ARGUMENTS).map(Node::text).or_else(empty);
+        let arguments =
+            function.any(ARGUMENTS).or_else(|| node.get("server_tool_call")).map(Node::text).or_else(empty);
         let call_id = string(node, CALL_IDS).unwrap_or_default();
         self.push(Part {
             kind: ItemKind::Call,
@@ -306,7 +307,7 @@ impl Walk<'_> {
     }
 
     fn result(&mut self, node: &Node<'_>) {
-        let content = node.any(RESULTS).or_else(|| node.get("error"));
+        let content = node.any(RESULTS).or_else(|| node.any(&["server_tool_call_response", "error"]));
         let text = content.map(|content| match content {
             Node::List(parts) if parts.len() == 1 => {
                 only_text(&parts[0]).map_or_else(|| content.text(), Cow::Borrowed)

@@ -55,7 +55,8 @@ fn is_short(turn: &Turn<'_>) -> bool {
 /// The earlier call only looked at the question that the later one works on. A planner's input lacks the later task.
 fn screens(earlier: &Turn<'_>, working: &Turn<'_>) -> bool {
     question(working).is_some_and(|asked| {
-        stands_alone(earlier) && earlier.input.iter().any(|item| item.text().contains(asked))
+        let gave_label = earlier.completion().is_some_and(|item| item.text().split_whitespace().count() == 1);
+        stands_alone(earlier) && (gave_label || earlier.input.iter().any(|item| item.text().contains(asked)))
     })
 }
 

@@ -171,7 +171,8 @@ fn side_calls_and_failed_attempts_supply_neither_goal_nor_answer() {
     let attempt = failed(span(7, 1, (1, 1), json!({"gen_ai.operation.name": "chat"})), "429");
     let classifier = chat(8, 1, 1, json!([user("Is this safe? Where is it?")]), says("safe"));
     let title = chat(9, 1, 15, json!([user("Write a title")]), says("Search"));
-    for extra in [attempt, classifier, title] {
+    let router = chat(10, 1, 1, json!([user("Pick a desk")]), says("parcels"));
+    for extra in [attempt, classifier, router, title] {
         let run = run([lookup(0), vec![extra]].concat());
         assert_eq!(
             (run.user_goal.as_deref(), run.final_output.as_deref(), run.llm_calls),
@@ -189,6 +190,20 @@ fn a_planner_has_the_goal_and_a_writer_the_answer() {
     assert_eq!(
         (run.user_goal.as_deref(), run.final_output.as_deref()),
         (Some("Find my parcel"), Some("Good news: it is at your home."))
+    );
+}
+
+#[test]
+fn a_tool_that_the_provider_ran_is_a_call_with_its_result() {
+    let reply = json!({"role": "assistant", "parts": [
+        {"type": "server_tool_call", "id": "s1", "name": "search", "server_tool_call": {"query": "rain"}},
+        {"type": "server_tool_call_response", "id": "s1", "server_tool_call_response": {"hits": 2}},
+        {"type": "text", "content": "It rains."},
+    ]});
+    let call = &run(vec![chat(1, 0, 0, json!([user("Weather?")]), reply)]).tool_calls[0];
+    assert_eq!(
+        json!([call.name, call.arguments, call.result]),
+        json!(["search", {"query": "rain"}, {"hits": 2}])
     );
 }
 
