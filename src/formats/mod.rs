@@ -5,6 +5,7 @@ mod remarks;
 mod scan;
 mod source;
 mod split;
+mod surrogates;
 
 use std::path::PathBuf;
 

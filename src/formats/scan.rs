@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::remarks::{Fault, Remarks};
 use super::source::{self, Source};
 use super::split::{Content, Piece, Sizes, split};
-use super::{json_fault, plain};
+use super::{json_fault, plain, surrogates};
 use crate::otlp::{Limits, Signal};
 
 /// For each core. Two batches exist at a time: one filling and one being decoded.
@@ -159,7 +159,7 @@ fn read<T>(
     let decoded = match piece.content {
         Content::Unreadable(message) => (None, Some(Fault::Damaged(message))),
         Content::Otlp(signal, request) => decode(Record::Otlp(signal, request)),
-        Content::Json(text) => match serde_json::from_slice::<Value>(&text) {
+        Content::Json(mut text) => match parse(&mut text) {
             Ok(document) if plain::recognises(&document) => {
                 decode(Record::Plain { document, text, fallback_id: format!("{}#{number}", source.name) })
             }
@@ -174,6 +174,11 @@ fn read<T>(
         },
     };
     Outcome { line, decoded }
+}
+
+fn parse(text: &mut [u8]) -> serde_json::Result<Value> {
+    surrogates::mend(text);
+    serde_json::from_slice(text)
 }
 
 struct Counted<'a> {
