@@ -74,13 +74,17 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
     let evaluator = Evaluator::new(&config)?;
     let mut dataset =
         Dataset::new(if args.max_per_signature == 0 { usize::MAX } else { args.max_per_signature });
-    let mut contentless = 0;
+    let (mut contentless, mut unseen_checks) = (0, args.check.clone());
     let exit = if pairs {
         each_run(&args, &config, &mut |run| {
             dataset::corrections(&evaluator.redactor, &run).into_iter().try_for_each(|pair| dataset.add(pair))
         })?
     } else {
         each_failure(&args, &evaluator, &mut |failure| {
+            unseen_checks.retain(|name| {
+                *name != failure.cause.check
+                    && !failure.verdict.checks.iter().any(|check| check.name == *name)
+            });
             let failed = failure.verdict.failed_checks().map(|check| &check.name);
             if !args.check.is_empty()
                 && !failed.chain([&failure.cause.check]).any(|name| args.check.contains(name))
@@ -101,6 +105,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
     } else {
         dataset.write(&mut io::BufWriter::new(io::stdout().lock()))?;
         write_summary(&mut io::stderr(), &dataset, if pairs { "correction" } else { "failure" })?;
+    }
+    for name in unseen_checks {
+        eprintln!("note: no failure sample has a check called {}; is it misspelt?", plain(&name));
     }
     if contentless > 0 {
         eprintln!(

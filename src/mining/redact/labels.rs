@@ -13,12 +13,16 @@ const LONGEST_VALUE: usize = 512;
 pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
     let text: &str = &folded.text;
     let bytes = text.as_bytes();
-    let mut done = 0;
+    let (mut done, has_flags) = (0, text.contains("--"));
+    let last_word = |at: usize| tail(&text[..at], 48).rsplit([' ', '<']).next().unwrap_or_default();
     for at in 1..bytes.len() {
         let (previous, rest) = (bytes[at - 1], &bytes[at..]);
         let separator = match rest {
             _ if at < done => continue,
             [b':' | b'=', ..] => 1,
+            [b'>', ..] if !last_word(at).starts_with('/') && tail(&text[..at], 48).contains('<') => 1,
+            [b' ', next, ..] if has_flags && *next != b'-' && last_word(at).starts_with("--") => 1,
+            [0xe0..=0xef, ..] if text[at..].starts_with('在') && text[..at].ends_with('住') => 3,
             [b' ', b'i', b's', b' ' | b':', ..] => 4,
             // A number or a code may follow its label directly.
             [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..] if previous == b' ' => 0,
@@ -28,13 +32,25 @@ pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
             [0xe0..=0xef, ..] if text[at..].starts_with(['是', '为', '叫']) => 3,
             _ => continue,
         };
-        let Some(kind) = (if introduces(text, at) { Some(Kind::Name) } else { label_before(keys, text, at) })
-        else {
+        let Some(kind) = (if introduces(text, at) {
+            Some(Kind::Name)
+        } else if text[at..].starts_with('在') {
+            Some(Kind::Address)
+        } else {
+            label_before(keys, text, at)
+        }) else {
             continue;
         };
         let own = || tail(&text[..at], 16).to_ascii_lowercase().ends_with("my password");
         let assigned = matches!(rest[0], b':' | b'=') || own();
-        if let Some(range) = value_after(folded, at + separator, kind, assigned)
+        let value = match rest[0] {
+            b'>' => head(&text[at..], LONGEST_VALUE)
+                .find('<')
+                .filter(|end| text[at + end..].starts_with("</"))
+                .map(|end| at + 1..at + end),
+            _ => value_after(folded, at + separator, kind, assigned),
+        };
+        if let Some(range) = value
             && is_plausible(kind, &text[range.clone()])
         {
             done = range.end;

@@ -172,7 +172,10 @@ impl<'a> Pass<'a> {
             }
             (Value::Array(items), _) => {
                 let mut copy = None;
+                let second =
+                    self.pair_value(items).filter(|_| !matches!(place, Place::Schema)).unwrap_or(place);
                 for (index, item) in items.iter().enumerate() {
+                    let place = if index == 1 { second } else { place };
                     if let Some(redacted) = self.json(item, place) {
                         copy.get_or_insert_with(|| items.clone())[index] = redacted;
                     }
@@ -236,6 +239,17 @@ impl<'a> Pass<'a> {
             copy.insert(new_key.unwrap_or_else(|| key.clone()), value);
         }
         Some(copy)
+    }
+
+    /// The place of the value in a pair such as `["password", …]`. In `["password", "email"]` there is none.
+    fn pair_value(&self, items: &[Value]) -> Option<Place> {
+        let [Value::String(key), Value::String(value)] = items else { return None };
+        match [key, value].map(|text| self.redactor.keys.meaning(text)) {
+            [Meaning::Sensitive(Kind::Secret), Meaning::Plain | Meaning::Sensitive(Kind::Secret)] => {
+                Some(Place::Under(Kind::Secret))
+            }
+            _ => None,
+        }
     }
 
     /// The real key in an entry such as `{"name": "Authorization", "value": …}`, if that key is sensitive.

@@ -64,6 +64,10 @@ fn finds_values_by_label() {
         ("User(name='Ann Lee', dob='1990-04-05')", "User(name='[NAME_1] [NAME_2]', dob='[BIRTH_DATE_1]')"),
         ("my password is swordfish", "my password is [SECRET_1]"),
         ("I'm John Smith, tel2025550143", "I'm [NAME_1] [NAME_2], tel[PHONE_1]"),
+        ("<a><password>xml pass</password> x</a>", "<a><password>[SECRET_1]</password> x</a>"),
+        ("mysql --password clipass1 --token --verbose", "mysql --password [SECRET_1] --token --verbose"),
+        (r#"[["password","tuplepass"]]"#, r#"[["password","[SECRET_1]"]]"#),
+        ("住在北京市朝阳区建国路88号。", "住在[ADDRESS_1]。"),
         ("SSN 123456789, born on April 5", "SSN [NATIONAL_ID_1], born on April 5"),
         (r#"cut: {"password": "a\"b c", "x"#, r#"cut: {"password": "[SECRET_1]", "x"#),
     ]);

@@ -49,6 +49,9 @@ fn filters_by_time_agent_and_check() {
     assert_eq!(count("--since 100years --until 2026-01-05T12:00"), 0);
     assert_eq!(count("--agent bank,other"), 1);
     assert_eq!((count("--check fabricated_result"), count("--check tool_loop")), (31, 0));
+    assert!(
+        stderr(&folder.succeed("export -t runs.jsonl --check nope", &[])).contains("a check called nope")
+    );
     for mistake in ["--since soon", "--since 1h --until 2h", "--format pairs --check tool_loop"] {
         assert_eq!(
             folder.jev(&format!("export -t runs.jsonl {mistake}"), &[]).status.code(),
