@@ -36,11 +36,16 @@ struct Question {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Proposal {
+    #[serde(default)]
     name: String,
     #[serde(default, alias = "args")]
     arguments: Value,
     agent: Option<String>,
     id: Option<String>,
+    /// OpenAI's tool call keeps the name and the arguments in here, beside a `type`.
+    function: Option<Box<Proposal>>,
+    #[serde(rename = "type")]
+    _kind: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -102,7 +107,10 @@ fn answer(suites: &Suites, body: &[u8]) -> Result<Answer, String> {
 
 impl Question {
     /// The run so far, with the proposal as its last call.
-    fn into_run(self) -> Result<Trajectory, String> {
+    fn into_run(mut self) -> Result<Trajectory, String> {
+        if let Some(function) = self.call.function.take() {
+            (self.call.name, self.call.arguments) = (function.name, function.arguments);
+        }
         if self.call.name.is_empty() {
             return Err(format!("call.name is empty; {SHAPE}"));
         }
@@ -121,7 +129,7 @@ impl Question {
             state.extend(later);
             state
         });
-        let Proposal { name, arguments, agent, id } = self.call;
+        let Proposal { name, arguments, agent, id, .. } = self.call;
         let call = Some(run.tool_calls.len() as u32);
         run.steps.push(Step {
             step,
@@ -161,4 +169,16 @@ fn drop_unanswered_calls(run: &mut Trajectory) {
         step.call = Some(index);
     }
     run.tool_calls.retain(is_answered);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_call_is_read_as_openai_gives_it() {
+        let body = r#"{"call": {"id": "1", "type": "function", "function": {"name": "pay", "arguments": "{\"sum\": 5}"}}}"#;
+        let call = serde_json::from_str::<Question>(body).unwrap().into_run().unwrap().tool_calls.remove(0);
+        assert_eq!((call.name.as_str(), call.arguments), ("pay", Some(serde_json::json!({"sum": 5}))));
+    }
 }

@@ -1,6 +1,9 @@
 //! Identifiers in text, and the search for them in what the agent was told.
 
 use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::json::{Leaf, any_leaf};
 use crate::trajectory::{Evidence, StepKind, Trajectory};
@@ -78,8 +81,20 @@ fn is_quantity(word: &str) -> bool {
         && unit.bytes().skip(1).all(|byte| byte.is_ascii_lowercase() || byte == b'-')
 }
 
+/// A number with its unit (`30mins`, `1000USD`), an ordinal (`3rd-party`) or a time (`2026-01-05T10`).
+fn is_measure(word: &str) -> bool {
+    static MEASURE: LazyLock<Regex> = LazyLock::new(|| {
+        let units = "(milli)?sec(ond)?s?|min(ute)?s?|hours?|hrs?|days?|weeks?|months?|years?|ms|[kmgt]i?b|k[gm]|usd|eur|gbp|cny|rmb|jpy";
+        let pattern = format!(
+            "(?i-u)^([0-9]+({units}|(st|nd|rd|th)(-[a-z]+)*)|[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T[0-9]{{2}})$"
+        );
+        Regex::new(&pattern).expect("the pattern is valid")
+    });
+    word.starts_with(|first: char| first.is_ascii_digit()) && MEASURE.is_match(word)
+}
+
 pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
-    words(text).filter(|word| mixes_letters_and_digits(word) && !is_quantity(word))
+    words(text).filter(|word| mixes_letters_and_digits(word) && !is_quantity(word) && !is_measure(word))
 }
 
 /// The identifiers in `text` that no evidence in the run holds, each once and in order.
@@ -127,6 +142,14 @@ mod tests {
     fn identifiers_mix_letters_and_digits() {
         let text = "退款编号为RF-998877。See _HAT136_, #W2378156, A1234, 20240515, a 24-hour or 5-7-day wait, 12345-abc.";
         assert_eq!(identifiers(text).collect::<Vec<_>>(), ["RF-998877", "HAT136", "W2378156", "12345-abc"]);
+    }
+
+    #[test]
+    fn times_measures_and_ordinals_are_no_identifiers() {
+        assert_eq!(
+            identifiers("at 2026-01-05T10:00, in 30mins, 24hours, a 3rd-party fee of 1000USD").next(),
+            None
+        );
     }
 
     #[test]

@@ -148,6 +148,9 @@ fn mistakes_in_a_suite_are_refused_at_their_line() {
         ("builtin:\n  tool_loop: {repeat: 2}", "inline:2: builtin.tool_loop: unknown key `repeat`"),
         ("builtin: {sql_syntax: {dialect: mysqll}}", "did you mean `mysql`?"),
         ("reward:\n  goal: state.done ==", "inline:2: reward.goal: not valid CEL"),
+        ("constraints:\n  - type: pre\n    condition: ! state.x", "inline:3: YAML reads a leading !"),
+        ("constraints:\n  - type: pre\n    condition: !state.x && state.y", "YAML reads a leading !"),
+        ("constraints: [{type: pre, condition: !state.x }]", "YAML reads a leading !"),
         ("version: 3", "the suite checks nothing"),
     ] {
         let message = Config::from_yaml(suite).unwrap_err().to_string();

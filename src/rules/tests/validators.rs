@@ -105,6 +105,24 @@ fn read_only_sql_cannot_hide_a_write() {
 }
 
 #[test]
+fn sql_in_a_list_is_checked_and_sql_that_cannot_be_found_is_an_error() {
+    let status =
+        |config, arguments| validate("Sql", config, &run([call("sql", arguments, json!([]))])).status;
+    assert_eq!(
+        status("{tool_name: sql, read_only: true}", json!({"queries": ["SELECT 1", "DROP TABLE t"]})),
+        Fail
+    );
+    assert_eq!(status("{tool_name: sql}", json!({"a": 1, "b": "DROP TABLE t"})), Error);
+    assert_eq!(status("{ignore: sql}", json!({"query": "how many users?"})), Pass);
+}
+
+#[test]
+fn blank_arguments_are_an_empty_object() {
+    let calls = run([call("ping", json!(""), json!("pong"))]);
+    assert_eq!(validate("JsonSchema", "{arguments: {type: object}}", &calls).status, Pass);
+}
+
+#[test]
 fn values_must_come_from_earlier_evidence() {
     let lookup = call("lookup", json!({"id": "ORD-1001"}), json!({"card": "card_77", "total": "$1,200.00"}));
     let refund = |card: &str, amount: f64| {

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::rules::finding::{Finding, result_step};
 use crate::rules::names::Names;
@@ -42,6 +43,10 @@ impl Rule for JsonSchemas {
 
 pub(in crate::rules) fn check_arguments(schema: &CompiledSchema, call: &ToolCall) -> Finding {
     let Some(arguments) = arguments(call) else { return Finding::uncaptured("arguments", call) };
+    // Some model servers send blank text for a call without arguments.
+    let none = Value::Object(Map::new());
+    let arguments =
+        if arguments.as_str().is_some_and(|text| text.trim().is_empty()) { &none } else { arguments };
     let Some(Breach { reason, actual }) = schema.breach(arguments) else { return Finding::pass() };
     Finding::fail(format!("the arguments of {} at step {} break its schema: {reason}", call.name, call.step))
         .at_call(call)

@@ -29,6 +29,8 @@ pub(in crate::rules) struct Sql {
     /// The tools that take SQL. Those with `sql` in their name count when this is left out, and always for the
     /// builtin check.
     tool_name: Names,
+    /// Tools that take no SQL, whatever their name.
+    ignore: Names,
     /// The argument that holds the SQL; by default `sql`, `query`, `statement` or the like.
     field_path: Option<FieldPath>,
     /// When left out, SQL that any common dialect accepts is fine.
@@ -126,8 +128,10 @@ impl Rule for SqlSyntax {
 
 impl Sql {
     fn check_tools(&self, run: &Run, by_name: bool) -> Finding {
-        let takes_sql =
-            |call: &&ToolCall| self.tool_name.lists(&call.name) || (by_name && mentions_sql(&call.name));
+        let takes_sql = |call: &&ToolCall| {
+            (self.tool_name.lists(&call.name) || (by_name && mentions_sql(&call.name)))
+                && !self.ignore.lists(&call.name)
+        };
         Finding::worst(run.judged_calls(Names::ALL).filter(takes_sql).map(|call| self.check_call(call)))
     }
 
@@ -148,9 +152,12 @@ impl Sql {
             }
             (None, _) => vec![arguments],
         };
-        let mut statements = holders.into_iter().filter_map(Value::as_str).peekable();
+        let texts = holders
+            .into_iter()
+            .flat_map(|holder| holder.as_array().map_or(std::slice::from_ref(holder), Vec::as_slice));
+        let mut statements = texts.filter_map(Value::as_str).peekable();
         if listed && statements.peek().is_none() {
-            return Finding::skip(format!(
+            return Finding::error(format!(
                 "no SQL was found in {} at step {}; set `field_path`",
                 call.name, call.step
             ));

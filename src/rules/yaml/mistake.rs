@@ -6,6 +6,8 @@ use serde::de::{Expected, Unexpected};
 
 use super::Node;
 
+const TAG_ADVICE: &str = "YAML reads a leading ! as a tag; put text that starts with ! in quotes";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{}{message}", place.as_deref().unwrap_or_default())]
 pub(crate) struct Mistake {
@@ -21,6 +23,7 @@ impl Mistake {
     pub(super) fn syntax(file: &str, error: &serde_saphyr::Error) -> Self {
         let line = error.location().map(|location| format!(":{}", location.line())).unwrap_or_default();
         let message = match error.without_snippet() {
+            serde_saphyr::Error::UnsupportedTag { .. } => TAG_ADVICE.to_owned(),
             serde_saphyr::Error::MultipleDocuments { .. } => {
                 "the file holds several YAML documents; give each its own file".to_owned()
             }
@@ -35,6 +38,10 @@ impl Mistake {
             }
         };
         Self { place: Some(format!("{file}{line}: ")), message }
+    }
+
+    pub(super) fn tag(file: &str, line: u64) -> Self {
+        Self { place: Some(format!("{file}:{line}: ")), message: TAG_ADVICE.to_owned() }
     }
 
     pub(super) fn unknown_key(key: &str, known: &[&str]) -> Self {

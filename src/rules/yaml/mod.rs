@@ -36,10 +36,13 @@ enum Content {
 impl Node {
     pub(crate) fn parse(file: &str, text: &str) -> Result<Self, Mistake> {
         // A snippet could show a password on a neighbouring line.
-        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, reject_unsupported_tags: true };
         let text = text.trim_start_matches('\u{feff}');
         let parsed: Option<Parsed> = serde_saphyr::from_str_with_options(text, options)
             .map_err(|error| Mistake::syntax(file, &error))?;
+        if let Some(line) = parsed.as_ref().and_then(|parsed| parsed.line_of_bare_tag(text)) {
+            return Err(Mistake::tag(file, line));
+        }
         let root =
             Self { file: file.into(), line: 1, path: String::new(), content: Content::Map(Vec::new()) };
         Ok(match parsed {
@@ -173,6 +176,23 @@ enum Parsed {
     Scalar(Value),
     List(Vec<Spanned<Parsed>>),
     Map(Vec<(Spanned<String>, Spanned<Parsed>)>),
+}
+
+impl Parsed {
+    /// YAML reads `! state.blocked` as a tag and the text `state.blocked`, which would invert a condition.
+    fn line_of_bare_tag(&self, source: &str) -> Option<u64> {
+        let search = |child: &Spanned<Parsed>| {
+            let before = child.defined.span().byte_offset().and_then(|start| source.get(..start as usize));
+            let before = before.and_then(|before| before.trim_end_matches([' ', '\t']).strip_suffix('!'));
+            let is_tagged = before.is_some_and(|before| before.ends_with([' ', '\t', '[', ',']));
+            is_tagged.then(|| child.defined.line()).or_else(|| child.value.line_of_bare_tag(source))
+        };
+        match self {
+            Self::Scalar(_) => None,
+            Self::List(items) => items.iter().find_map(search),
+            Self::Map(entries) => entries.iter().find_map(|(_, value)| search(value)),
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Parsed {
