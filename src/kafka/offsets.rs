@@ -26,7 +26,7 @@ impl Offsets {
     /// None when there is no such topic.
     pub(super) fn partition_count(&self, topic: &str, timeout: Duration) -> Result<Option<i32>, LogError> {
         let metadata = self.client.fetch_metadata(Some(topic), timeout);
-        self.hear_complaints();
+        self.hear_complaints(Duration::ZERO);
         let metadata = metadata.map_err(|error| self.unreachable(&error))?;
         let Some(found) = metadata.topics().first() else { return Ok(None) };
         match found.error().map(RDKafkaErrorCode::from) {
@@ -61,11 +61,13 @@ impl Offsets {
         listed.map_err(failed(format!("read the offsets of {topic}")))
     }
 
-    fn hear_complaints(&self) {
-        while self.client.poll(Duration::ZERO).is_some() {}
+    fn hear_complaints(&self, wait: Duration) {
+        while self.client.poll(wait).is_some() {}
     }
 
     fn unreachable(&self, error: &KafkaError) -> LogError {
+        // Without a wait, a poll stops at the first log line in the queue.
+        self.hear_complaints(Duration::from_millis(10));
         let cause = self.client.context().last().unwrap_or_else(|| error.to_string());
         LogError::Unavailable(format!("cannot reach Kafka at {} (kafka.brokers): {cause}", self.brokers))
     }

@@ -3,6 +3,7 @@
 
 mod collector;
 mod delivery;
+mod judge;
 mod mining;
 mod monitoring;
 mod page;
