@@ -149,7 +149,11 @@ impl KafkaSession {
     ) -> Result<Self, LogError> {
         let id = membership.transactional_id.as_deref();
         let producer = id.map(|id| Producer::transactional(clients, id)).transpose()?;
-        let mut config = clients.consumer(&membership.group, Duration::from_millis(200));
+        // A step gathers for longer than this anyway, so the broker may as well answer in fewer, larger pieces.
+        let mut config = clients.consumer(&membership.group, Duration::from_millis(100));
+        if config.get("fetch.min.bytes").is_none() {
+            config.set("fetch.min.bytes", "65536");
+        }
         // A silent reset would hide records that retention removed unread.
         config.set("auto.offset.reset", "error").set("partition.assignment.strategy", "roundrobin");
         let context = Rebalances {

@@ -123,6 +123,6 @@ pub(crate) struct FirstVerdict {
     pub(crate) closed_by: ClosedBy,
     /// When intake read the run's last span.
     pub(crate) last_span_at: Millis,
-    /// When the cases stage read the watermark that closed the trace.
+    /// When intake sent the watermark that closed the trace.
     pub(crate) closed_at: Millis,
 }

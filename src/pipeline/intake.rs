@@ -12,8 +12,8 @@ use crate::dialect::{Fragment, SpanReader};
 use crate::otlp::{DecodeError, Signal};
 use crate::records::{DeadLetter, Published};
 
-/// Fewer records than this are not worth another core.
-const RECORDS_PER_TASK: usize = 256;
+/// Less input than this is not worth another core.
+const BYTES_PER_TASK: usize = 1 << 20;
 
 pub(crate) struct IntakeStage {
     settings: Arc<Settings>,
@@ -100,12 +100,14 @@ impl Machine for IntakeStage {
         if records.is_empty() {
             return Ok(());
         }
+        let bytes: usize = records.iter().flat_map(|record| &record.value).map(|value| value.len()).sum();
+        let per_task = (records.len() * BYTES_PER_TASK).div_ceil(bytes.max(1));
         let read: Vec<Contents> =
-            records.par_iter().with_min_len(RECORDS_PER_TASK).map(|record| self.read(record)).collect();
+            records.par_iter().with_min_len(per_task).map(|record| self.read(record)).collect();
         step.outbox.events.push(Event::Read {
             records: records.len() as u64,
             spans: read.iter().map(|contents| contents.spans as u64).sum(),
-            bytes: records.iter().flat_map(|record| &record.value).map(|value| value.len() as u64).sum(),
+            bytes: bytes as u64,
         });
         for (record, contents) in records.into_iter().zip(read) {
             step.outbox.facts.extend(contents.facts);

@@ -59,13 +59,13 @@ impl Watermarks {
 pub(crate) struct InputClock {
     inputs: Vec<InputTopic>,
     time: Option<Millis>,
-    /// The clock's latest advances, each with when it was read.
+    /// The clock's latest advances, each with when its watermark was sent.
     advances: VecDeque<(Millis, Millis)>,
 }
 
 impl InputClock {
     /// The newest watermark of a partition wins even if it is earlier: its reader's clock also stamps its facts.
-    pub(crate) fn observe(&mut self, watermark: Watermark, now: Millis) {
+    pub(crate) fn observe(&mut self, watermark: Watermark, sent_at: Millis) {
         let mut known = std::mem::replace(&mut self.inputs, watermark.inputs);
         for input in &mut self.inputs {
             let Some(before) = known.iter_mut().find(|before| before.name == input.name) else { continue };
@@ -82,14 +82,14 @@ impl InputClock {
             if self.advances.len() == MOST_PROBES {
                 self.advances.pop_front();
             }
-            self.advances.push_back((time, now));
+            self.advances.push_back((time, sent_at));
         }
     }
 
-    /// When the watermark was read that first brought the clock to `time`.
+    /// When the watermark was sent that first brought the clock to `time`.
     pub(crate) fn reached_at(&self, time: Millis) -> Option<Millis> {
         let first = self.advances.partition_point(|(clock, _)| *clock < time);
-        self.advances.get(first).map(|(_, read_at)| *read_at)
+        self.advances.get(first).map(|(_, sent_at)| *sent_at)
     }
 
     pub(crate) fn time(&self) -> Option<Millis> {

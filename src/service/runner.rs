@@ -12,8 +12,6 @@ use crate::pipeline::{
     Checkpoint, Event, Machine, Millis, Origin, Record, Source, State, Topic, TopicsConfig,
 };
 
-/// How long a step gathers records. Longer means fewer, larger commits.
-const GATHER: Duration = Duration::from_millis(100);
 const GATHER_WITH_JOBS_OUT: Duration = Duration::from_millis(20);
 /// How long progress that changed nothing else may go uncommitted.
 const COMMIT_EVERY: Millis = 2000;
@@ -29,6 +27,8 @@ pub(super) struct Blueprint<M: Machine> {
     /// A stage with a changelog commits in transactions. One without writes only what is safe to repeat.
     pub(super) changelog: Option<Topic>,
     pub(super) sends_watermarks: bool,
+    /// How long a step gathers records. A commit costs requests for each partition, however little it holds.
+    pub(super) gather: Duration,
     pub(super) open: Open<M>,
 }
 
@@ -85,7 +85,7 @@ impl<M: Machine> Runner<M> {
             }
         };
         let jobs_out = self.partitions.iter().flatten().any(|partition| partition.jobs_out > 0);
-        let gather = if jobs_out { GATHER_WITH_JOBS_OUT } else { GATHER };
+        let gather = if jobs_out { GATHER_WITH_JOBS_OUT } else { self.stage.gather };
         match session.poll(if self.busy { Duration::ZERO } else { host.patience(gather) })? {
             Polled::Revoked => {
                 self.release(host);

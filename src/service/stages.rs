@@ -1,6 +1,7 @@
 //! The five stages, each put behind a runner.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::partition::Opened;
 use super::runner::{Blueprint, Runner};
@@ -41,6 +42,14 @@ impl Stage {
             Self::Conversations => "conversations",
             Self::Sandbox => "sandbox",
         }
+    }
+
+    fn gather(self) -> Duration {
+        Duration::from_millis(match self {
+            Self::Judge | Self::Sandbox => 100,
+            Self::Intake | Self::Cases => 250,
+            Self::Conversations => 500,
+        })
     }
 
     /// The topic it reads, unless that is the input, and its changelog.
@@ -139,9 +148,15 @@ impl Stages {
             batch_bytes: self.settings.memory.share(if heavy { 64 } else { 512 }).min(32 << 20),
             group,
         };
-        let sends_watermarks = stage == Stage::Intake;
-        let blueprint =
-            Blueprint { name: stage.name(), membership, changelog, sends_watermarks, open: Box::new(open) };
+        let (sends_watermarks, gather) = (stage == Stage::Intake, stage.gather());
+        let blueprint = Blueprint {
+            name: stage.name(),
+            membership,
+            changelog,
+            sends_watermarks,
+            gather,
+            open: Box::new(open),
+        };
         Box::new(Runner::new(blueprint, topics, Arc::clone(&self.log), self.tables.clone()))
     }
 }

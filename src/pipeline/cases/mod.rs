@@ -232,14 +232,14 @@ impl CasesStage {
                 pending.read_facts();
                 let Pending { trace_id, mut case, dossier, .. } = pending;
                 let (was_open, whole) = (case.is_open(), dossier.facts == case.offset_gaps.len());
-                let clock_read_at = self.clock.reached_at(case.due(&self.settings.assembly)).unwrap_or(now);
+                let closed_at = self.clock.reached_at(case.due(&self.settings.assembly)).unwrap_or(now);
                 let mut outbox = Outbox::default();
                 // A revision from part of the facts would replace a right verdict with a wrong one.
                 let scorable = whole || case.revision == 0;
                 if scorable {
                     let (evaluator, trace_id, case, outbox) =
                         (&*evaluator, &*trace_id, &mut case, &mut outbox);
-                    Review { evaluator, trace_id, case, outbox, clock, clock_read_at, now }.run(dossier);
+                    Review { evaluator, trace_id, case, outbox, clock, closed_at, now }.run(dossier);
                 }
                 if !whole {
                     outbox.events.push(Event::Skipped { what: "trace", reason: "facts_expired", count: 1 });
@@ -301,7 +301,7 @@ impl Machine for CasesStage {
         check_version("a fact", fact.version)?;
         match (&fact.body, trace_id_of(&record)) {
             (Some(Body::Watermark(watermark)), _) => {
-                self.clock.observe(watermark.clone(), step.now);
+                self.clock.observe(watermark.clone(), fact.time.min(step.now));
                 step.outbox.releases.push(record.offset);
             }
             (Some(_), Some(trace_id)) => self.file(trace_id, record.offset, value, &fact, step)?,

@@ -28,8 +28,8 @@ pub(super) struct Review<'a> {
     pub(super) outbox: &'a mut Outbox<Infallible>,
     /// The time up to which all input has been seen.
     pub(super) clock: Millis,
-    /// When this replica learnt that the case was due.
-    pub(super) clock_read_at: Millis,
+    /// When the watermark was sent that made the case due.
+    pub(super) closed_at: Millis,
     pub(super) now: Millis,
 }
 
@@ -99,7 +99,7 @@ impl Review<'_> {
             let first = before.is_none().then_some(FirstVerdict {
                 closed_by: verdict.closed_by,
                 last_span_at: self.case.last_span_at,
-                closed_at: self.clock_read_at,
+                closed_at: self.closed_at,
             });
             let changed_from = before.filter(|outcome| *outcome != verdict.verdict);
             let event = VerdictEvent { verdict, run: Arc::new(run), published, first, settled, changed_from };
