@@ -60,10 +60,10 @@ impl Clients {
     /// `fetch_wait` is how long the broker holds a request that finds nothing.
     pub(super) fn consumer(&self, group: &str, fetch_wait: Duration) -> ClientConfig {
         // A response is decompressed whole, and spans shrink twentyfold or more.
-        let response = self.memory.share(512).min(16 << 20);
+        let response = self.memory.share(1024).min(16 << 20);
         let mut config = self.plain(&[
             ("queued.max.messages.kbytes", (self.memory.share(128).min(64 << 20) >> 10).to_string()),
-            ("queued.min.messages", "10000".to_owned()),
+            ("queued.min.messages", "5000".to_owned()),
             ("fetch.queue.backoff.ms", "5".to_owned()),
             ("fetch.wait.max.ms", fetch_wait.as_millis().to_string()),
             ("message.max.bytes", response.to_string()),

@@ -17,6 +17,9 @@ const IDENTITY: &str = "\0identity";
 /// A table left alone for longer may have missed a tombstone, since those are kept for 7 days.
 const OLDEST_TABLE: Millis = 6 * 24 * 60 * 60 * 1000;
 
+/// A key's records tend to lie close together, so merging this much at a time leaves few to write.
+const MERGED_BYTES: usize = 6 << 20;
+
 const WAIT: Duration = Duration::from_millis(100);
 
 /// Returns the state, and how many records it took to restore.
@@ -32,13 +35,26 @@ pub(super) fn restore(
         table.clear()?;
     }
     let mut reader = log.scan(changelog, from.unwrap_or(0))?;
-    let mut restored = 0;
-    while let Some(records) = next_batch(reader.as_mut(), host)? {
-        let next_offset = records.last().map_or(0, |record| record.offset + 1);
-        restored += records.len() as u64;
-        let changes = records.into_iter().map(change_of).collect::<anyhow::Result<Changes>>();
-        let changes = changes.with_context(|| format!("cannot restore from {}", changelog.topic))?;
-        table.apply(changes, Checkpoint { next_offset, saved_at: host.now() })?;
+    let (mut changes, mut bytes, mut restored) = (Changes::new(), 0, 0);
+    let mut next_offset = None;
+    loop {
+        let records = next_batch(reader.as_mut(), host)?;
+        let done = records.is_none();
+        for record in records.into_iter().flatten() {
+            let size = record.size();
+            (next_offset, restored) = (Some(record.offset + 1), restored + 1);
+            let (key, entry) =
+                change_of(record).with_context(|| format!("cannot restore from {}", changelog.topic))?;
+            let replaced = changes.insert(key, entry).map(|old| old.map_or(0, |old| old.value.len()) + 128);
+            bytes += size.saturating_sub(replaced.unwrap_or(0));
+        }
+        if let Some(next_offset) = next_offset.take_if(|_| done || bytes >= MERGED_BYTES) {
+            table.apply(std::mem::take(&mut changes), Checkpoint { next_offset, saved_at: host.now() })?;
+            bytes = 0;
+        }
+        if done {
+            break;
+        }
     }
     let is_new = table.checkpoint()?.is_none();
     let mut state = State::new(table);

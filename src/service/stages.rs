@@ -97,8 +97,8 @@ impl Stages {
     pub(super) fn cases_room(&self) -> Room {
         let memory = self.settings.memory;
         Room {
-            cache_bytes: memory.share(8) / usize::from(self.settings.topics.partitions),
-            step_bytes: memory.share(96),
+            cache_bytes: memory.share(12) / usize::from(self.settings.topics.partitions),
+            step_bytes: memory.share(128),
             cases: self.tables.in_memory().then_some((memory.share(8) / CASE_BYTES) as u64),
         }
     }
@@ -145,7 +145,7 @@ impl Stages {
             topics: input.map_or_else(|| topics.inputs(), |topic| vec![topics.name(topic)]),
             start: if input.is_none() { topics.start } else { FirstStart::Earliest },
             transactional_id: changelog.map(|_| format!("{group}.{}", self.tables.replica_id())),
-            batch_bytes: self.settings.memory.share(if heavy { 64 } else { 512 }).min(32 << 20),
+            batch_bytes: self.settings.memory.share(if heavy { 96 } else { 512 }).min(32 << 20),
             group,
         };
         let (sends_watermarks, gather) = (stage == Stage::Intake, stage.gather());
