@@ -17,6 +17,15 @@ use crate::pipeline::{MemoryBudget, Record};
 /// For requests that a working cluster answers at once.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// How much a consumer fetches before it is asked, as the number of its responses that make the memory budget.
+#[derive(Clone, Copy)]
+pub(super) enum ReadAhead {
+    Much = 512,
+    Some = 1024,
+    /// For reads that may stop or seek at any record.
+    Little = 4096,
+}
+
 /// Makes client configurations: Jev's tuning, then the user's properties over it.
 pub(super) struct Clients {
     brokers: String,
@@ -58,17 +67,17 @@ impl Clients {
     }
 
     /// `fetch_wait` is how long the broker holds a request that finds nothing.
-    pub(super) fn consumer(&self, group: &str, fetch_wait: Duration) -> ClientConfig {
-        // A response is decompressed whole, and spans shrink twentyfold or more.
-        let response = self.memory.share(1024).min(16 << 20);
+    pub(super) fn consumer(&self, group: &str, fetch_wait: Duration, read_ahead: ReadAhead) -> ClientConfig {
+        // A response is decompressed whole, and spans can shrink twentyfold or more.
+        let response = self.memory.share(read_ahead as u64).min(16 << 20);
         let mut config = self.plain(&[
-            ("queued.max.messages.kbytes", (self.memory.share(128).min(64 << 20) >> 10).to_string()),
+            ("queued.max.messages.kbytes", ((8 * response) >> 10).to_string()),
             ("queued.min.messages", "5000".to_owned()),
             ("fetch.queue.backoff.ms", "5".to_owned()),
             ("fetch.wait.max.ms", fetch_wait.as_millis().to_string()),
             ("message.max.bytes", response.to_string()),
             ("fetch.max.bytes", response.to_string()),
-            ("max.partition.fetch.bytes", (response / 4).to_string()),
+            ("max.partition.fetch.bytes", response.to_string()),
             ("heartbeat.interval.ms", (self.session_timeout.as_millis() / 10).to_string()),
             // This is how soon added partitions are noticed.
             ("topic.metadata.refresh.interval.ms", "5000".to_owned()),
@@ -84,7 +93,7 @@ impl Clients {
 
     /// A consumer that never joins its group and never commits.
     pub(super) fn reader(&self, fetch_wait: Duration) -> ClientConfig {
-        let mut config = self.consumer(&format!("{}.reader", self.prefix), fetch_wait);
+        let mut config = self.consumer(&format!("{}.reader", self.prefix), fetch_wait, ReadAhead::Little);
         config.set("auto.offset.reset", "earliest").set("enable.partition.eof", "true");
         config
     }

@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
-use super::client::{Clients, Complaints, failed, is_passing, record_of};
+use super::client::{Clients, Complaints, ReadAhead, failed, is_passing, record_of};
 use super::offsets::Offsets;
 use super::producer::Producer;
 use crate::log::{Assigned, LogError, Membership, Polled, Session, Transaction};
@@ -149,8 +149,10 @@ impl KafkaSession {
     ) -> Result<Self, LogError> {
         let id = membership.transactional_id.as_deref();
         let producer = id.map(|id| Producer::transactional(clients, id)).transpose()?;
+        // Jev compresses its own topics, and the input often is not compressed.
+        let read_ahead = if producer.is_none() { ReadAhead::Much } else { ReadAhead::Some };
         // A step gathers for longer than this anyway, so the broker may as well answer in fewer, larger pieces.
-        let mut config = clients.consumer(&membership.group, Duration::from_millis(100));
+        let mut config = clients.consumer(&membership.group, Duration::from_millis(100), read_ahead);
         if config.get("fetch.min.bytes").is_none() {
             config.set("fetch.min.bytes", "65536");
         }
