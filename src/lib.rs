@@ -3,8 +3,6 @@
 //! Load a [`Config`], read runs with [`read_traces`] and score them with an [`Evaluator`], or do it all with
 //! [`score_traces`].
 
-#![allow(dead_code, unused_imports)]
-
 pub mod trajectory;
 pub mod verdict;
 
