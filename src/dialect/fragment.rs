@@ -54,6 +54,11 @@ impl Fragment {
         self.spans.iter().any(|span| span.kind() != SpanKind::Log && may_be_root(span))
     }
 
+    /// Whether a span has no parent in its own process, so that nothing above it can still be running there.
+    pub(crate) fn holds_sure_root(&self) -> bool {
+        self.spans.iter().any(|span| span.kind() != SpanKind::Log && (span.parent == 0 || span.remote_parent))
+    }
+
     /// The stored form: versioned, and split between spans so that no piece exceeds [`MAX_FRAGMENT_BYTES`].
     pub(crate) fn encode(&self) -> Vec<Vec<u8>> {
         let mut writer = Writer::new(hex::decode(&self.trace_id).unwrap_or_default().into());

@@ -22,12 +22,12 @@ const OPENERS: &[&str] = &[
 #[rustfmt::skip]
 const CONTINUATIONS: &[&str] = &[
     "please", "pls", "again", "now", "i", "im", "you", "it", "its", "the", "my", "this", "that", "thats", "and", "but",
-    "because", "with", "without", "using", "for", "though",
-    "啊", "呀", "吧", "哦", "啦", "了", "呢", "的", "嘛", "一次", "一遍", "一下", "我要", "我是", "我说", "我问", "应该",
+    "because", "with", "without", "using", "though",
+    "啊", "呀", "吧", "哦", "啦", "了", "呢", "嘛", "一次", "一遍", "一下", "我要", "我是", "我说", "我问", "应该",
 ];
 
 /// The rest of a sentence with one of these supposes something, or reports what another said.
-const HEDGES: &[&str] = &["if", "when", "whenever", "unless", "says", "如果", "要是", "假如", "提示"];
+const HEDGES: &[&str] = &["if", "when", "whenever", "unless", "says", "said", "如果", "要是", "假如", "提示"];
 
 /// A complaint comes early. Further in, a message is more likely to be pasted text.
 const OPENING_CHARS: usize = 240;
@@ -77,6 +77,7 @@ fn words(text: &str) -> String {
 fn states(mut clause: &str, phrases: &[String]) -> bool {
     let ends_well = |rest: &str| {
         rest.is_empty()
+            || rest == "的"
             || CONTINUATIONS.iter().any(|word| after(rest, word).is_some())
             || phrases.iter().any(|phrase| after(rest, phrase).is_some())
     };

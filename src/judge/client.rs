@@ -16,7 +16,8 @@ use super::{JudgeConfig, reply};
 const LARGEST_BODY: usize = 2 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
-const QUOTA_WORDS: [&str; 4] = ["insufficient_quota", "billing_", "credit balance", "usage limits"];
+const QUOTA_WORDS: [&str; 5] =
+    ["insufficient_quota", "billing_hard_limit", "billing_not_active", "credit balance", "usage limits"];
 /// Some gateways answer 400 to a wrong key or model, which is no fault of the run.
 const SETTING_WORDS: [&str; 4] = ["api key", "model_not_found", "invalid model", "not a valid model"];
 const TOO_LONG_WORDS: [&str; 6] =

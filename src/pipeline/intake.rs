@@ -1,6 +1,7 @@
 //! The intake stage: reads OTLP, and re-keys what scoring needs by the trace that it is about.
 
 use std::convert::Infallible;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -21,6 +22,8 @@ pub(crate) struct IntakeStage {
     source: Source,
     signal: Signal,
     unread: Vec<Record>,
+    /// What the gzipped ones among them will grow to.
+    inflated_bytes: usize,
 }
 
 /// What one input record held.
@@ -35,10 +38,18 @@ struct Contents {
 impl IntakeStage {
     pub(crate) fn new(settings: Arc<Settings>, reader: Arc<SpanReader>, source: &Source) -> Self {
         let signal = if *source.topic == settings.topics.input { Signal::Traces } else { Signal::Logs };
-        Self { settings, reader, source: source.clone(), signal, unread: Vec::new() }
+        Self { settings, reader, source: source.clone(), signal, unread: Vec::new(), inflated_bytes: 0 }
     }
 
+    /// A record that trips a fault in Jev would otherwise stop every replica in turn.
     fn read(&self, record: &Record) -> Contents {
+        catch_unwind(AssertUnwindSafe(|| self.decode(record))).unwrap_or_else(|_| {
+            let message = "Jev failed while reading this record; please report it".to_owned();
+            Contents { error: Some(DecodeError { reason: "internal_error", message }), ..Contents::default() }
+        })
+    }
+
+    fn decode(&self, record: &Record) -> Contents {
         let Some(value) = record.value.as_ref().filter(|value| !value.is_empty()) else {
             let error = DecodeError { reason: "empty", message: "the record has no value".to_owned() };
             return Contents { error: Some(error), ..Contents::default() };
@@ -81,6 +92,7 @@ fn facts_of(fragment: &Fragment) -> impl Iterator<Item = (String, Fact)> {
             has_spans: fragment.has_spans(),
             has_content: fragment.has_content(),
             may_hold_root: fragment.may_hold_root(),
+            holds_sure_root: fragment.holds_sure_root(),
         };
         (fragment.trace_id().to_owned(), Fact::Spans(spans))
     })
@@ -91,11 +103,21 @@ impl Machine for IntakeStage {
     type Done = Infallible;
 
     fn handle(&mut self, record: Record, _step: &mut Step<'_, Infallible>) -> anyhow::Result<()> {
+        // Gzip ends with the size of what it holds.
+        if let Some([0x1f, 0x8b, .., a, b, c, d]) = record.value.as_deref() {
+            self.inflated_bytes += u32::from_le_bytes([*a, *b, *c, *d]) as usize;
+        }
         self.unread.push(record);
         Ok(())
     }
 
+    fn wants_record(&self) -> bool {
+        self.inflated_bytes < self.settings.memory.share(96)
+    }
+
     fn advance(&mut self, step: &mut Step<'_, Infallible>) -> anyhow::Result<()> {
+        step.outbox.busy = !self.wants_record();
+        self.inflated_bytes = 0;
         let records = std::mem::take(&mut self.unread);
         if records.is_empty() {
             return Ok(());

@@ -20,6 +20,8 @@ use crate::sandbox::Sandbox;
 
 /// What a case takes in memory, in its table and its changelog together.
 const CASE_BYTES: usize = 1000;
+/// The same for a user's recent turns.
+const HISTORY_BYTES: usize = 4000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Stage {
@@ -122,7 +124,10 @@ impl Stages {
 
     pub(super) fn conversations(&self) -> Box<dyn Drive> {
         let settings = Arc::clone(&self.settings);
-        self.runner(Stage::Conversations, move |_, _| Ok((ConversationsStage::new(&settings)?, Box::new(()))))
+        let room = self.tables.in_memory().then_some((settings.memory.share(16) / HISTORY_BYTES) as i64);
+        self.runner(Stage::Conversations, move |_, _| {
+            Ok((ConversationsStage::new(&settings)?.with_room(room), Box::new(())))
+        })
     }
 
     pub(super) fn sandbox(&self, confinement: Sandbox) -> Box<dyn Drive> {

@@ -43,6 +43,7 @@ impl Case {
             self.first_span_at.get_or_insert(time);
         }
         self.expects_root |= spans.may_hold_root;
+        self.has_sure_root |= spans.holds_sure_root;
         if self.first_span_at.is_some() {
             self.last_span_at = self.last_span_at.max(time);
             self.open_since.get_or_insert(time);
@@ -54,8 +55,20 @@ impl Case {
         self.first_span_at.is_some() && self.closed_by() == Closure::None
     }
 
-    pub(super) fn max_age_at(&self, assembly: &AssemblyConfig) -> Option<Millis> {
-        self.first_span_at.map(|first| first + millis(assembly.max_age))
+    /// How long a closed run may yet turn out to have been only paused. One that looks complete under a missing
+    /// parent is either a run whose parent is never exported, or the first agent of a longer one.
+    pub(super) fn doubt_ends(&self, complete: bool, assembly: &AssemblyConfig) -> Option<Millis> {
+        let max_age = self.first_span_at? + millis(assembly.max_age);
+        match (complete, self.has_sure_root) {
+            (true, true) => None,
+            (true, false) => Some(max_age.min(self.last_span_at + millis(assembly.idle_timeout))),
+            (false, _) => Some(max_age),
+        }
+    }
+
+    /// Whether its facts will be needed again even if no more come.
+    pub(super) fn is_unfinished(&self, assembly: &AssemblyConfig) -> bool {
+        self.review_at(assembly).is_some() || !self.sandbox_jobs.is_empty()
     }
 
     /// When the spans that no verdict has taken in have waited long enough, and why.
@@ -74,8 +87,7 @@ impl Case {
             return Some(time);
         }
         let news = (self.has_news && self.revision > 0).then_some(AT_ONCE);
-        let max_age = self.max_age_at(assembly).filter(|_| self.awaits_max_age);
-        [news, max_age, self.judge_deadline].into_iter().flatten().min()
+        [news, self.in_doubt_until, self.judge_deadline].into_iter().flatten().min()
     }
 
     pub(super) fn due(&self, assembly: &AssemblyConfig) -> Millis {

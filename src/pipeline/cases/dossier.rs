@@ -1,6 +1,6 @@
 //! A case's facts, read back together. The order in which they are added does not matter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use prost::Message;
@@ -12,13 +12,16 @@ use crate::sandbox::SandboxOutcome;
 use crate::trajectory::{Feedback, Trajectory};
 use crate::verdict::JudgeReport;
 
+/// The latest are kept.
+const MOST_POSTED_FEEDBACK: usize = 256;
+
 pub(super) struct Dossier {
     spans: SpanSet,
     /// By offset, as is each map here.
     opinions: BTreeMap<i64, (u64, JudgeReport)>,
     outcomes: BTreeMap<i64, SandboxOutcome>,
     derived: BTreeMap<i64, (Origin, Vec<Feedback>)>,
-    feedback: Vec<Feedback>,
+    feedback: BTreeSet<Feedback>,
     pub(super) facts: usize,
     pub(super) unreadable: u64,
 }
@@ -38,7 +41,7 @@ impl Dossier {
             opinions: BTreeMap::new(),
             outcomes: BTreeMap::new(),
             derived: BTreeMap::new(),
-            feedback: Vec::new(),
+            feedback: BTreeSet::new(),
             facts: 0,
             unreadable: 0,
         }
@@ -60,7 +63,12 @@ impl Dossier {
             }
             Fact::Sandbox(outcome) => self.outcomes.extend([(offset, outcome)]),
             Fact::Derived(feedback) => self.derived.extend([(offset, (origin, feedback))]),
-            Fact::Feedback(feedback) => self.feedback.push(feedback),
+            Fact::Feedback(feedback) => {
+                self.feedback.insert(feedback);
+                if self.feedback.len() > MOST_POSTED_FEEDBACK {
+                    self.feedback.pop_first();
+                }
+            }
             Fact::Watermark(_) => {}
         }
         Ok(())

@@ -10,6 +10,7 @@ mod review;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -136,6 +137,10 @@ impl CasesStage {
             case.add_fact(offset, value.len(), time, spans);
             self.counts.open += u64::from(case.is_open() && !was_open);
             self.cache.insert(offset, value);
+            // Its run may never come.
+            if case.first_span_at.is_none() {
+                step.outbox.releases.push(offset);
+            }
         } else {
             skip_record(offset, "too_many_facts", step);
         }
@@ -159,6 +164,9 @@ impl CasesStage {
             let what = if case.has_news { "feedback" } else { "trace" };
             step.outbox.events.push(Event::Skipped { what, reason: "no_run", count: 1 });
         }
+        if !case.sandbox_jobs.is_empty() {
+            step.outbox.events.push(Event::Skipped { what: "trace", reason: "sandbox_unanswered", count: 1 });
+        }
         self.release(case, step.outbox);
         self.counts.total = self.counts.total.saturating_sub(1);
         step.state.delete(trace_id);
@@ -166,14 +174,14 @@ impl CasesStage {
     }
 
     /// Expires the due cases that are finished, and gathers as many of the others as one step has room for.
-    fn gather_due(&mut self, step: &mut CasesStep) -> anyhow::Result<()> {
+    fn gather_due(&mut self, overdue: Vec<String>, step: &mut CasesStep) -> anyhow::Result<()> {
         let clock = self.clock.time().unwrap_or(AT_ONCE);
         let crowded = self.room.cases.is_some_and(|most| self.counts.total > most);
         let horizon = if crowded { clock + millis(self.settings.assembly.revision_window) } else { clock };
         let due = step.state.due(horizon, MOST_CASES_A_STEP)?;
         step.outbox.busy = !crowded && due.len() > MOST_CASES_A_STEP / 2;
         let mut bytes = 0;
-        for trace_id in due {
+        for trace_id in due.into_iter().chain(overdue) {
             let Some(entry) = step.state.get(&trace_id)? else { continue };
             let case = Case::read(&entry.value)?;
             let time = case.due(&self.settings.assembly);
@@ -223,39 +231,49 @@ impl CasesStage {
         }
     }
 
+    /// Returns false for a case that can never be scored again.
+    fn review(&self, pending: &mut Pending, outbox: &mut Outbox<Infallible>, now: Millis) -> bool {
+        pending.read_facts();
+        let Pending { trace_id, case, dossier, .. } = pending;
+        let dossier = std::mem::replace(dossier, Dossier::new(self.reader.span_set(trace_id)));
+        if dossier.facts < case.offset_gaps.len() {
+            outbox.events.push(Event::Skipped { what: "trace", reason: "facts_expired", count: 1 });
+            // A revision from part of the facts would replace a right verdict with a wrong one.
+            if case.revision > 0 {
+                return false;
+            }
+        }
+        let (evaluator, clock) = (&*self.evaluator.current(), self.clock.time().unwrap_or(AT_ONCE));
+        let closed_at = self.clock.reached_at(case.due(&self.settings.assembly)).unwrap_or(now);
+        Review { evaluator, trace_id, case, outbox, clock, closed_at, now }.run(dossier);
+        true
+    }
+
     fn score_batch(&mut self, step: &mut CasesStep) {
-        let evaluator = self.evaluator.current();
-        let (clock, now) = (self.clock.time().unwrap_or(AT_ONCE), step.now);
+        let now = step.now;
         let batch = std::mem::take(&mut self.batch).into_par_iter().with_min_len(CASES_PER_TASK);
         let reviewed: Vec<_> = batch
             .map(|mut pending| {
-                pending.read_facts();
-                let Pending { trace_id, mut case, dossier, .. } = pending;
-                let (was_open, whole) = (case.is_open(), dossier.facts == case.offset_gaps.len());
-                let closed_at = self.clock.reached_at(case.due(&self.settings.assembly)).unwrap_or(now);
-                let mut outbox = Outbox::default();
-                // A revision from part of the facts would replace a right verdict with a wrong one.
-                let scorable = whole || case.revision == 0;
-                if scorable {
-                    let (evaluator, trace_id, case, outbox) =
-                        (&*evaluator, &*trace_id, &mut case, &mut outbox);
-                    Review { evaluator, trace_id, case, outbox, clock, closed_at, now }.run(dossier);
+                let (was_open, mut outbox) = (pending.case.is_open(), Outbox::default());
+                // A run that trips a fault in Jev would otherwise stop every replica in turn.
+                let scored = catch_unwind(AssertUnwindSafe(|| self.review(&mut pending, &mut outbox, now)));
+                if scored.is_err() {
+                    let events = vec![Event::Skipped { what: "trace", reason: "internal_error", count: 1 }];
+                    outbox = Outbox { events, ..Outbox::default() };
                 }
-                if !whole {
-                    outbox.events.push(Event::Skipped { what: "trace", reason: "facts_expired", count: 1 });
-                }
-                (trace_id, case, outbox, was_open, scorable)
+                (pending.trace_id, pending.case, outbox, was_open, scored.unwrap_or(false))
             })
             .collect();
         for (trace_id, case, outbox, was_open, scored) in reviewed {
             step.outbox.outputs.extend(outbox.outputs);
             step.outbox.events.extend(outbox.events);
-            self.counts.open = self.counts.open.saturating_sub(u64::from(was_open && !case.is_open()));
+            self.counts.open =
+                self.counts.open.saturating_sub(u64::from(was_open && !(scored && case.is_open())));
             if !scored {
                 self.expire(&trace_id, &case, step);
                 continue;
             }
-            if case.open_since.is_none() && case.judge_deadline.is_none() && case.sandbox_jobs.is_empty() {
+            if !case.is_unfinished(&self.settings.assembly) {
                 self.release(&case, step.outbox);
             }
             self.save(&trace_id, &case, step.state);
@@ -311,13 +329,19 @@ impl Machine for CasesStage {
     }
 
     fn advance(&mut self, step: &mut CasesStep) -> anyhow::Result<()> {
+        // A case that changed in this step is not due in it, which would keep a busy trace from its `max_age`.
+        let mut overdue = Vec::new();
         for (trace_id, case) in std::mem::take(&mut self.touched) {
             self.save(&trace_id, &case, step.state);
+            if case.closing(&self.settings.assembly).is_some_and(|(time, _)| Some(time) <= self.clock.time())
+            {
+                overdue.push(trace_id);
+            }
         }
         if step.outbox.full {
             step.outbox.busy = true;
         } else {
-            self.gather_due(step)?;
+            self.gather_due(overdue, step)?;
         }
         self.load_or_score(step);
         Ok(())

@@ -16,7 +16,7 @@ use crate::records::Published;
 use crate::rules::RuleReport;
 use crate::score::Judged;
 use crate::trajectory::Trajectory;
-use crate::verdict::{JudgeReport, JudgeStatus, Verdict};
+use crate::verdict::{JudgeReport, JudgeStatus, Outcome, Verdict};
 
 /// Signals past this many still count in the score, but not in the metrics.
 const MOST_COUNTED_SIGNALS: usize = 64;
@@ -61,7 +61,8 @@ impl Review<'_> {
         if run.is_some() {
             self.case.expects_root = !rootless;
         }
-        if let Some((time, closure)) = self.case.closing(assembly) {
+        let closing = self.case.closing(assembly);
+        if let Some((time, closure)) = closing {
             if time > self.clock {
                 return false;
             }
@@ -69,8 +70,10 @@ impl Review<'_> {
         }
         self.case.open_since = None;
         self.case.has_news = false;
-        let young = self.case.max_age_at(assembly).is_some_and(|time| self.clock < time);
-        self.case.awaits_max_age = rootless && young;
+        // Only new spans can bring back a doubt that has ended: just after a restart the clock is not yet known.
+        let may_doubt = run.is_some() && (closing.is_some() || self.case.in_doubt_until.is_some());
+        let doubt_ends = self.case.doubt_ends(!rootless, assembly);
+        self.case.in_doubt_until = doubt_ends.filter(|time| may_doubt && self.clock < *time);
         // Set again below if the judge is still awaited.
         if run.is_none() {
             self.case.judge_deadline = None;
@@ -90,10 +93,13 @@ impl Review<'_> {
         let scoring = &self.evaluator.config.settings.scoring;
         let may_change =
             sandbox_pending || (judge_pending && !scoring.fails_whatever_the_judge_says(&verdict));
-        self.sample(&run, &verdict, !may_change && !self.case.awaits_max_age);
+        let in_doubt = self.case.in_doubt_until.is_some();
+        self.sample(&run, &verdict, !may_change && !in_doubt);
         self.count_signals(&verdict);
 
-        let settled = !self.case.counted && !judge_pending && !sandbox_pending;
+        // A count cannot be taken back, and what looks like a failure here may be half of a good run.
+        let may_be_unfair = in_doubt && run.complete && verdict.verdict != Outcome::Success;
+        let settled = !self.case.counted && !judge_pending && !sandbox_pending && !may_be_unfair;
         self.case.counted |= settled;
         if published || settled {
             let first = before.is_none().then_some(FirstVerdict {
@@ -136,7 +142,7 @@ impl Review<'_> {
             JudgePlan::Skip(status) => return Judged::Not(status),
         };
         // A paused run may yet go on, and the sandbox may yet break the circuit.
-        if self.case.awaits_max_age || !rules.sandbox_jobs.is_empty() {
+        if self.case.in_doubt_until.is_some() || !rules.sandbox_jobs.is_empty() {
             return Judged::Not(JudgeStatus::Pending);
         }
         self.case.judge_content = Some(request.content_hash);

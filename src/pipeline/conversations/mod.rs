@@ -29,6 +29,8 @@ pub(crate) struct ConversationsStage {
     changed: BTreeMap<String, History>,
     /// When the last record was written.
     read_up_to: Millis,
+    /// For state that has no disk to live on: how many more histories fit before the oldest must go.
+    room: Option<i64>,
 }
 
 /// A record of the turns topic.
@@ -59,7 +61,11 @@ impl ConversationsStage {
         let config = settings.feedback.clone();
         let longest_bearing = config.repeat_within.max(config.correction_within);
         let keep_for = millis(longest_bearing + settings.assembly.revision_window);
-        Ok(Self { config, keep_for, changed: BTreeMap::new(), read_up_to: Millis::MIN })
+        Ok(Self { config, keep_for, changed: BTreeMap::new(), read_up_to: Millis::MIN, room: None })
+    }
+
+    pub(crate) fn with_room(self, room: Option<i64>) -> Self {
+        Self { room, ..self }
     }
 }
 
@@ -100,7 +106,10 @@ impl Machine for ConversationsStage {
                 let history = match step.state.get(entry.key())? {
                     Some(stored) => versioned::decode("a conversation's state", &stored.value)?
                         .context("a conversation's state is damaged")?,
-                    None => History::default(),
+                    None => {
+                        self.room = self.room.map(|room| room - 1);
+                        History::default()
+                    }
                 };
                 entry.insert(history)
             }
@@ -131,7 +140,9 @@ impl Machine for ConversationsStage {
         }
         // Behind a backlog, the turns still unread may need a history that the clock has passed.
         let time = if step.lag == Some(0) { step.now } else { self.read_up_to };
+        let time = if self.room.is_some_and(|room| room < 0) { Millis::MAX } else { time };
         for key in step.state.due(time, EXPIRIES_A_STEP)? {
+            self.room = self.room.map(|room| room + 1);
             step.state.delete(&key);
         }
         Ok(())

@@ -80,12 +80,29 @@ fn a_run_without_a_root_gets_no_judge_call_or_sample_before_max_age() {
 
 #[test]
 fn a_trace_that_never_goes_quiet_closes_at_max_age() {
-    let (mut world, run) = (World::of("assembly: { grace: 30s, max_age: 1m }"), capture("happy"));
-    for span in run.span_records().iter().rev().take(4) {
+    let (mut world, run) = (World::of("assembly: { max_age: 10s }"), capture("happy"));
+    for span in run.span_records().iter().cycle().take(15) {
         world.send(0, span);
-        world.pass(20 * SECOND);
+        world.now += SECOND;
+        world.round(|| true);
     }
     assert_eq!(world.verdicts(&run.trace_id)[0].closed_by, ClosedBy::MaxAge);
+}
+
+#[test]
+fn a_failure_under_a_missing_parent_is_sampled_and_counted_only_after_the_idle_timeout() {
+    let (mut world, mut run) = (World::of(""), capture("fabricated"));
+    run.spans_mut()
+        .filter(|span| span.parent_span_id.is_empty())
+        .for_each(|root| root.parent_span_id = vec![9; 8]);
+    let counted =
+        |world: &World| world.events.iter().any(|it| matches!(it, Event::Verdict(it) if it.settled));
+    world.send(0, &run.bytes());
+    world.pass(MINUTE);
+    assert_eq!(outcomes(&world.verdicts(&run.trace_id)), [Outcome::Failed]);
+    assert_eq!((samples(&world, &run), counted(&world)), (vec![], false));
+    world.pass(5 * MINUTE);
+    assert_eq!((samples(&world, &run), counted(&world)), (vec![true], true));
 }
 
 #[test]
