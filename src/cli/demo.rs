@@ -113,9 +113,9 @@ impl<'a> Demo<'a> {
         }
         writeln!(out)?;
         RUNS.iter().try_for_each(|run| self.send(run.otlp.to_vec()))?;
-        for index in 0..RUNS.len() {
+        for (index, run) in RUNS.iter().enumerate() {
             let first = self.await_verdict(index, PATIENCE, |_| true)?;
-            write_verdict(out, &RUNS[index], &first.context("the pipeline gave no verdict in time")?)?;
+            write_verdict(out, run, &first.context("the pipeline gave no verdict in time")?)?;
         }
         if judged {
             self.show_opinions(out)?;

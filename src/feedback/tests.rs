@@ -68,7 +68,8 @@ fn sentences_that_only_contain_a_phrase_do_not() {
     let ordinary = "对不对|这样理解对不对？|不对称加密是什么|这个不对外开放吗|如果不对，重来可以吗|人生不能重来|我错了|\
         |I'll try again tomorrow|Thanks, I'll try again tomorrow.|Should I try again?|If it fails, try again\
         |The page says \"Failed, try again\"|I got this: Something broke. Please try again.|Tell me if that's wrong\
-        |Try against the staging server|Nothing that's wrong with it";
+        |Try against the staging server|Nothing that's wrong with it|不对的话请告诉我|重来的话要多少钱\
+        |错了的订单怎么取消|Try again for me tomorrow|My colleague said, that's wrong";
     for message in ordinary.split('|') {
         assert!(!is_correction(message, &phrases), "{message}");
     }

@@ -96,6 +96,7 @@ pub(crate) fn serve_api(api: Api, runtime: &Handle) -> anyhow::Result<ApiServer>
 /// Dropping it stops the API too, without waiting.
 pub(crate) struct ApiServer {
     /// None when the API is off.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only tests ask; people read it in the log"))]
     pub(crate) address: Option<SocketAddr>,
     stop: oneshot::Sender<()>,
     /// Disconnects when the last request has been answered.

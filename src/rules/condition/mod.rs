@@ -18,7 +18,7 @@ pub(super) use expr::Reads;
 pub(super) use functions::regex;
 pub(super) use lower::Vocabulary;
 pub(super) use scope::{Conversation, Heard, Scope, State};
-pub(super) use value::{Fault, Outcome, Val};
+pub(super) use value::{Fault, Outcome};
 
 use eval::Evaluator;
 use expr::Expr;

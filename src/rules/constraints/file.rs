@@ -34,6 +34,7 @@ pub(in crate::rules) struct ConstraintEntry {
     pub(super) when: Option<String>,
     /// What must hold, in CEL.
     #[schemars(extend("type" = ["string", "boolean"]))]
+    #[expect(dead_code, reason = "it is compiled from its node, which knows its line")]
     pub(super) condition: String,
     /// `hard`, unless there is a `weight` or a `deduction`, which mean `soft`.
     pub(super) severity: Option<Severity>,

@@ -117,7 +117,7 @@ fn runs_are_routed_to_the_first_suite_that_fits() {
 fn check_hides_secrets_and_warns_of_a_suite_that_cannot_apply() {
     let config = "kafka: {properties: {sasl.password: hunter2}}\nsuites: [builtin, a.yaml]";
     let output = jev()
-        .current_dir(&folder(&[("jev.yaml", config), ("a.yaml", NO_PAYING)]))
+        .current_dir(folder(&[("jev.yaml", config), ("a.yaml", NO_PAYING)]).path())
         .arg("check")
         .output()
         .unwrap();
