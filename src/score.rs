@@ -24,8 +24,11 @@ pub(crate) struct ScoringConfig {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Weights {
+    /// The weight of the rule score.
     pub(crate) rule: f64,
+    /// The weight of the judge's score.
     pub(crate) judge: f64,
+    /// The weight of the business score, which comes from feedback.
     pub(crate) business: f64,
 }
 
@@ -33,7 +36,9 @@ pub(crate) struct Weights {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Thresholds {
+    /// The least composite score of a `success`.
     pub(crate) success: f64,
+    /// The least composite score of a `degraded` run. Anything lower has `failed`.
     pub(crate) degraded: f64,
 }
 

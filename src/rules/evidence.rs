@@ -6,11 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::json::{Leaf, any_leaf};
-use crate::trajectory::{Evidence, StepKind, Trajectory};
+use crate::trajectory::{Evidence, StepKind, ToolCall, Trajectory};
 
 const SHORTEST_IDENTIFIER: usize = 6;
 /// A word of more parts than this is only matched whole, which keeps the search linear.
 const MOST_PARTS: usize = 8;
+/// How many steps after a call are searched for its result, for the same reason.
+const LONGEST_SUB_AGENT: usize = 200;
 
 /// ASCII text compared without regard to case.
 #[derive(Debug, Clone, Copy)]
@@ -124,8 +126,18 @@ pub(super) fn any_evidence<'a>(run: &'a Trajectory, visit: &mut impl FnMut(Leaf<
         .chain(run.history.iter().map(|message| &message.text))
         .chain(&run.system_prompt)
         .chain(run.tool_calls.iter().map(|call| &call.name));
-    run.tool_calls.iter().rev().filter_map(|call| call.result.as_ref()).any(|result| any_leaf(result, visit))
+    let results = run.tool_calls.iter().rev().filter_map(|call| Some((call, call.result.as_ref()?)));
+    results.filter(|(call, _)| !relays_a_sub_agent(run, call)).any(|(_, result)| any_leaf(result, visit))
         || texts.into_iter().any(|text| visit(Leaf::Text(text)))
+}
+
+/// Whether the call's result is only what an agent, used as this tool, wrote in the steps that follow it.
+fn relays_a_sub_agent(run: &Trajectory, call: &ToolCall) -> bool {
+    let Some(result) = call.result.as_ref().and_then(|result| result.as_str()) else { return false };
+    let later = &run.steps[run.steps.partition_point(|step| step.step <= call.step)..];
+    let of_others = later.iter().take(LONGEST_SUB_AGENT).take_while(|step| step.agent != call.agent);
+    let mut completions = of_others.filter(|step| step.kind == StepKind::Reasoning);
+    completions.any(|step| step.text.as_deref().map(str::trim) == Some(result.trim()))
 }
 
 /// Whether something that the evidence lacks may only have been left out of the trace.

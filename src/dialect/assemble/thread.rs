@@ -52,10 +52,20 @@ fn is_short(turn: &Turn<'_>) -> bool {
     turn.completion().is_some_and(|item| item.text().len() <= SIDE_ANSWER_BYTES)
 }
 
+/// One word. A sentence of Chinese has no spaces either, so it takes more than that.
+fn is_label(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+/// Titles and labels are not.
+fn is_sentence(text: &str) -> bool {
+    text.trim_end().ends_with(['.', '!', '?', '。', '！', '？'])
+}
+
 /// The earlier call only looked at the question that the later one works on. A planner's input lacks the later task.
 fn screens(earlier: &Turn<'_>, working: &Turn<'_>) -> bool {
     question(working).is_some_and(|asked| {
-        let gave_label = earlier.completion().is_some_and(|item| item.text().split_whitespace().count() == 1);
+        let gave_label = earlier.completion().is_some_and(|item| is_label(item.text().trim()));
         stands_alone(earlier) && (gave_label || earlier.input.iter().any(|item| item.text().contains(asked)))
     })
 }
@@ -72,6 +82,6 @@ fn is_aside(tree: &Tree<'_>, answering: &Turn<'_>, later: &Turn<'_>, after_tools
     match returned.map(Item::text) {
         Some(returned) if returned.trim() == answer.trim() => true,
         Some(returned) if returned.contains(remark) => false,
-        _ => after_tools && is_short(later) && remark.len() < answer.len(),
+        _ => after_tools && is_short(later) && remark.len() < answer.len() && !is_sentence(remark),
     }
 }

@@ -182,6 +182,14 @@ fn side_calls_and_failed_attempts_supply_neither_goal_nor_answer() {
 }
 
 #[test]
+fn a_short_sentence_is_no_label_or_title() {
+    let planner = chat(8, 1, 1, json!([user("我要退款")]), says("先查询订单，再执行退款。"));
+    let writer = chat(9, 1, 15, json!([user("Say it briefly")]), says("At home."));
+    let run = run([lookup(0), vec![planner, writer]].concat());
+    assert_eq!((run.user_goal.as_deref(), run.final_output.as_deref()), (Some("我要退款"), Some("At home.")));
+}
+
+#[test]
 fn a_planner_has_the_goal_and_a_writer_the_answer() {
     let planner = chat(8, 1, 1, json!([user("Find my parcel")]), says("1. Ask where it is"));
     let writer =

@@ -1,5 +1,6 @@
 use serde_json::json;
 
+use super::value::Val;
 use super::*;
 use crate::trajectory::Trajectory;
 

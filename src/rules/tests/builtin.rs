@@ -48,6 +48,17 @@ fn an_invented_identifier_is_hard_only_after_a_failure_that_was_never_made_good(
 }
 
 #[test]
+fn an_identifier_that_a_sub_agent_invents_is_no_evidence() {
+    let claim = "Refunded as RF-998877.";
+    let mut run = answering(claim, run([call("ask_billing", json!({}), json!(claim))]));
+    assert_eq!(builtin("fabricated_result", &run).status, Pass);
+    let written =
+        Step { step: 2, agent: Some("billing".into()), text: Some(claim.into()), ..Step::default() };
+    run.steps.insert(2, written);
+    assert_eq!(builtin("fabricated_result", &run).status, Fail);
+}
+
+#[test]
 fn a_bad_http_status_counts_unless_the_tool_recovers() {
     let got = |statuses: Value| with(ok("fetch"), "http_statuses", statuses);
     assert_fails_at(&builtin("http_status", &run([got(json!([200])), got(json!([503]))])), 2);

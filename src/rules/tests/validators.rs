@@ -214,3 +214,10 @@ fn a_registered_validator_is_configured_by_the_suite_and_its_panic_is_an_error()
     assert_fails_at(&validate("NthCall", "{index: 1}", &run(["a", "b"].map(ok))), 2);
     assert_eq!(validate("NthCall", "{index: 5}", &run([])).status, Error);
 }
+
+#[test]
+fn a_call_that_was_never_answered_has_no_status() {
+    let status = |call: Value| validate("ToolResultStatus", "{}", &run([call])).status;
+    assert_eq!(status(json!({"name": "pay", "id": "call_1"})), Skipped);
+    assert_eq!(status(json!({"name": "pay", "id": "call_1", "result": "paid"})), Pass);
+}

@@ -37,6 +37,12 @@ impl Rule for ToolResultStatus {
         }
         let expected = if self.expected_status == Status::Success { "SUCCESS" } else { "ERROR" };
         match run.tool_calls.iter().rfind(|call| self.tool_name.covers(&call.name)) {
+            // Known only from the model's request, and never answered.
+            Some(call)
+                if call.id.is_some() && call.span_id.is_none() && call.result.is_none() && !call.failed() =>
+            {
+                Finding::skip("the trace does not say how the last call ended")
+            }
             Some(call) if call.status.as_str() == expected => Finding::pass(),
             Some(call) => {
                 let ending = if call.failed() { "failed" } else { "succeeded, but should have failed" };
