@@ -129,17 +129,15 @@ impl Producer {
         &self,
         outputs: Vec<Message>,
         changelog: Vec<Message>,
-        offsets: &TopicPartitionList,
-        member: &ConsumerGroupMetadata,
+        offsets: TopicPartitionList,
+        member: ConsumerGroupMetadata,
     ) -> Result<HashMap<i32, i64>, LogError> {
         self.client.begin_transaction().map_err(failed("begin a transaction"))?;
         let written = (|| {
             let (outputs, changelog) = (self.send(outputs)?, self.send(changelog)?);
-            // The broker checks the member's generation here, which is what fences a deposed replica.
-            let sent = self.client.send_offsets_to_transaction(offsets, member, self.patience);
-            sent.map_err(failed("add offsets to a transaction"))?;
             outputs.wait(self.patience)?;
-            changelog.wait(self.patience)
+            let ends = changelog.wait(self.patience)?;
+            self.send_offsets(offsets, member).map(|()| ends)
         })();
         if written.is_err() {
             // Only a courtesy to readers: the broker aborts it anyway once it times out.
@@ -153,6 +151,25 @@ impl Producer {
         }
         self.client.commit_transaction(self.patience).map_err(failed("commit a transaction"))?;
         written
+    }
+
+    /// The broker checks the member's generation here, which is what fences a deposed replica.
+    ///
+    /// librdkafka never returns from this call if the transaction fails meanwhile, as it does when a write fails.
+    /// So no write may be outstanding, and the call has a thread of its own that can be left behind.
+    fn send_offsets(
+        &self,
+        offsets: TopicPartitionList,
+        member: ConsumerGroupMetadata,
+    ) -> Result<(), LogError> {
+        let (client, patience) = (self.client.clone(), self.patience);
+        let (done, outcome) = std::sync::mpsc::channel();
+        let call = move || drop(done.send(client.send_offsets_to_transaction(&offsets, &member, patience)));
+        let started = std::thread::Builder::new().name("offsets".to_owned()).spawn(call);
+        match started.ok().and_then(|_| outcome.recv_timeout(2 * patience).ok()) {
+            Some(sent) => sent.map_err(failed("add offsets to a transaction")),
+            None => Err(LogError::Unavailable("cannot add offsets to a transaction: no answer".to_owned())),
+        }
     }
 
     fn send(&self, messages: Vec<Message>) -> Result<Arc<Receipt>, LogError> {

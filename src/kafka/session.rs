@@ -248,7 +248,7 @@ impl Session for KafkaSession {
             return Err(LogError::Unavailable("this replica's partitions have gone to another".to_owned()));
         };
         let offsets = self.offset_list(&transaction.offsets)?;
-        producer.transact(transaction.outputs, transaction.changelog, &offsets, &member)
+        producer.transact(transaction.outputs, transaction.changelog, offsets, member)
     }
 
     fn commit_offsets(&mut self, offsets: &[i64]) -> Result<(), LogError> {
