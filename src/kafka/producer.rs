@@ -155,8 +155,8 @@ impl Producer {
 
     /// The broker checks the member's generation here, which is what fences a deposed replica.
     ///
-    /// librdkafka never returns from this call if the transaction fails meanwhile, as it does when a write fails.
-    /// So no write may be outstanding, and the call has a thread of its own that can be left behind.
+    /// librdkafka can ignore this call's timeout and never return: when a write fails meanwhile, and sometimes after
+    /// a broker restart. So no write may be outstanding, and the call has a thread that can be left behind.
     fn send_offsets(
         &self,
         offsets: TopicPartitionList,

@@ -36,7 +36,7 @@ impl Broker {
         broker
     }
 
-    /// Kills it without warning, and starts it again.
+    /// Shuts it down, and starts it again.
     pub fn restart(&self) {
         self.run("restart", &[]);
     }
