@@ -11,6 +11,7 @@ use rdkafka::error::RDKafkaErrorCode;
 
 use super::KafkaLog;
 use super::client::{Complaints, REQUEST_TIMEOUT, failed};
+use crate::log::StageLog;
 use crate::pipeline::{Topic, TopicsConfig};
 use crate::records::MAX_RECORD_BYTES;
 
@@ -170,8 +171,8 @@ impl KafkaLog {
 
     fn await_topic(&self, topic: &str, patience: Duration) -> anyhow::Result<bool> {
         let began = Instant::now();
-        // A topic that is being created has no leader yet, which is an error here.
-        while !matches!(self.offsets.partition_count(topic, REQUEST_TIMEOUT), Ok(Some(_))) {
+        // A new topic is listed before its partitions have leaders that answer.
+        while self.ends(topic).is_err() {
             if began.elapsed() > patience {
                 return Ok(self.offsets.partition_count(topic, REQUEST_TIMEOUT)?.is_some());
             }
