@@ -44,8 +44,9 @@ struct Collector {
 
 impl Collector {
     fn start(topics: &Topics) -> Self {
-        let built =
-            Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/collector/build")).output();
+        let built = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/collector/build"))
+            .arg("--optimized")
+            .output();
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let config = json!({
             "receivers": {"kafka": {

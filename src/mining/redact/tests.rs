@@ -1,4 +1,3 @@
-use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
@@ -194,24 +193,20 @@ fn redacting_twice_changes_nothing() {
     assert_eq!(result_and_answer(once.0.clone(), &once.1), once);
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn no_surroundings_hide_a_value_or_cause_a_panic(
-        before in r#"(name|密码|地址|dob| is |我叫|[:="'\\%{}\[…é１ 4u+-]|\\u00e9|Ann){0,12}"#,
-        after in r#"(phone|是|[:="'\\%{}\]…张 ,1.@]){0,12}"#,
-        value in prop::sample::select(vec!["ann@example.com", "+44 20 7946 0958", "4111 1111 1111 1111"]),
-    ) {
+#[test]
+fn no_surroundings_hide_a_value_or_cause_a_panic() {
+    let before = r#"name|密码|地址|dob| is |我叫|:|=|"|'|\|%|{|}|[|…|é|１| |4|u|+|-|\u00e9|Ann"#;
+    let after = r#"phone|是|:|=|"|'|\|%|{|}|]|…|张| |,|1|.|@"#;
+    let mut random = fastrand::Rng::with_seed(7);
+    for value in ["ann@example.com", "+44 20 7946 0958", "4111 1111 1111 1111"].repeat(100) {
+        let [before, after] = [before, after].map(|pieces| {
+            let pieces: Vec<_> = pieces.split('|').collect();
+            (0..random.usize(..13)).map(|_| *random.choice(&pieces).unwrap()).collect::<String>()
+        });
         let raw = format!("{before}; {value} ;{after}");
-        let redacted = text(&raw);
-        prop_assert!(!redacted.contains(value), "{redacted}");
+        assert!(!text(&raw).contains(value), "{raw}");
         let mut verdict = Verdict { defect_reasons: vec![raw.clone()], ..Verdict::default() };
         redactor(json!({})).verdict(&run(json!({"user_goal": raw})), &mut verdict);
-        prop_assert!(!verdict.defect_reasons[0].contains(value));
+        assert!(!verdict.defect_reasons[0].contains(value), "{raw}");
     }
 }
