@@ -14,7 +14,7 @@ config:
 # Running pods pick up an edit without a restart.
 suites: {}
 
-# Other files that the configuration names, such as a rubric or a golden set, by file name.
+# Other files that the configuration names, such as a golden set, by file name.
 files: {}
 
 # Environment variables from existing Secrets, for judge.api_key_env and kafka.properties_from_env:

@@ -49,9 +49,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
         Format::Json => serde_json::to_string_pretty(&effective)?,
     };
     writeln!(std::io::stdout(), "{}", text.trim_end())?;
-    for warning in config.suites.warnings() {
-        eprintln!("warning: {warning}");
-    }
     // The machine that checks a configuration is often not the one that runs it.
     if config.suites.uses_sandbox()
         && let Err(error) = Sandbox::probe(&config.settings.sandbox)

@@ -20,6 +20,7 @@ pub(super) struct Reloader {
 impl Reloader {
     pub(super) fn new(evaluator: LiveEvaluator) -> Self {
         let config = evaluator.current().config.clone();
+        log_warnings(&config);
         let contents = contents_of(&config);
         let sandbox_at_start = config.suites.uses_sandbox();
         Self { evaluator, config, sandbox_at_start, tried: contents, seen: contents, refused: None }
@@ -53,9 +54,14 @@ impl Reloader {
         if config.files != self.config.files {
             self.tried = contents_of(&config);
         }
+        log_warnings(&config);
         self.config = config;
         Ok(())
     }
+}
+
+fn log_warnings(config: &Config) {
+    config.suites.warnings().for_each(|warning| tracing::warn!("{warning}"));
 }
 
 /// A hash of what the files hold. Times and sizes would miss a swapped symlink, which is how Kubernetes updates.

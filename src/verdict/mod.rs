@@ -18,7 +18,7 @@ use crate::trajectory::{Evidence, SchemaVersion};
 pub struct Verdict {
     pub schema_version: SchemaVersion,
     pub trace_id: String,
-    /// Rises only when spans reopen a case that had expired. Files are generation 0.
+    /// Starts at any number, and rises only when spans reopen a case that had expired. Files are generation 0.
     pub generation: u64,
     /// Counts from 1 within a generation.
     pub revision: u32,

@@ -126,6 +126,14 @@ fn check_hides_secrets_and_warns_of_a_suite_that_cannot_apply() {
 }
 
 #[test]
+fn scoring_warns_of_a_suite_that_cannot_apply() {
+    let files = folder(&[("jev.yaml", "suites: [builtin, a.yaml]"), ("a.yaml", NO_PAYING)]);
+    let trace = data("traces/strands/happy.pb");
+    let output = jev().current_dir(files.path()).args(["evaluate", "-t"]).arg(trace).output().unwrap();
+    assert!(stderr(&output).contains("the suite a never applies"), "{}", stderr(&output));
+}
+
+#[test]
 fn a_suite_saved_on_windows_is_the_same_suite() {
     let text = std::fs::read_to_string(data("formats/refund-spans.yaml")).unwrap();
     let here = folder(&[("jev.yaml", &text)]);
