@@ -8,6 +8,7 @@ pub mod verdict;
 
 mod dialect;
 mod formats;
+mod memo;
 mod otlp;
 
 mod feedback;

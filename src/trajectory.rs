@@ -1,5 +1,7 @@
 //! One run of an agent, in the shape that every input format is read into.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -34,7 +36,8 @@ pub struct Trajectory {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     pub system_prompt: Option<String>,
-    pub tool_definitions: Vec<ToolDefinition>,
+    /// Shared between the runs that have the same.
+    pub tool_definitions: Arc<[ToolDefinition]>,
     /// Earlier turns that came with this run's input. They are evidence, but not steps of this run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,

@@ -2,10 +2,12 @@
 //!
 //! A phrase counts when it opens a clause, fillers aside, and the clause ends with it or goes on as a complaint does.
 
+use serde::{Deserialize, Serialize};
+
 use super::is_unspaced;
 
 #[rustfmt::skip]
-pub(super) const PHRASES: &[&str] = &[
+const PHRASES: &[&str] = &[
     "that's wrong", "that is wrong", "this is wrong", "you're wrong", "wrong answer", "that's not right",
     "that's incorrect", "that's not what I asked", "that's not what I meant", "try again",
     "不对", "不對", "错了", "錯了", "重来", "重來", "再试一次", "答非所问",
@@ -32,15 +34,40 @@ const HEDGES: &[&str] = &["if", "when", "whenever", "unless", "says", "said", "�
 /// A complaint comes early. Further in, a message is more likely to be pasted text.
 const OPENING_CHARS: usize = 240;
 
-pub(super) fn is_correction(message: &str, phrases: &[String]) -> bool {
+/// What users say when the last answer was wrong.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "Vec<String>", into = "Vec<String>")]
+pub(crate) struct Phrases {
+    pub(super) written: Vec<String>,
+    words: Vec<String>,
+}
+
+impl Default for Phrases {
+    fn default() -> Self {
+        Self::from(PHRASES.iter().map(|phrase| (*phrase).to_owned()).collect::<Vec<_>>())
+    }
+}
+
+impl From<Vec<String>> for Phrases {
+    fn from(written: Vec<String>) -> Self {
+        Self { words: written.iter().map(|phrase| words(phrase)).collect(), written }
+    }
+}
+
+impl From<Phrases> for Vec<String> {
+    fn from(phrases: Phrases) -> Self {
+        phrases.written
+    }
+}
+
+pub(super) fn is_correction(message: &str, phrases: &Phrases) -> bool {
     let opening = own_words(message);
-    let phrases: Vec<String> = phrases.iter().map(|phrase| words(phrase)).collect();
     opening.split(['.', '!', '?', '\n', '。', '！', '？', '…']).any(|sentence| {
         for clause in sentence.split([',', ';', '，', '；', '、', '—', '–']).map(words) {
-            if states(&clause, &phrases) {
+            if states(&clause, &phrases.words) {
                 return true;
             }
-            if HEDGES.iter().any(|hedge| mentions(&clause, hedge)) {
+            if is_hedged(&clause) {
                 break;
             }
         }
@@ -69,9 +96,15 @@ fn own_words(message: &str) -> String {
 
 /// Lower-case words with one space between them, and no apostrophes.
 fn words(text: &str) -> String {
-    let text = text.to_lowercase().replace(['\'', '’'], "");
-    let words = text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join(" ")
+    let (mut words, mut apart) = (String::with_capacity(text.len()), false);
+    for letter in text.to_lowercase().chars().filter(|letter| !matches!(letter, '\'' | '’')) {
+        if letter.is_alphanumeric() {
+            words.extend((apart && !words.is_empty()).then_some(' '));
+            words.push(letter);
+        }
+        apart = !letter.is_alphanumeric();
+    }
+    words
 }
 
 fn states(mut clause: &str, phrases: &[String]) -> bool {
@@ -94,11 +127,15 @@ fn states(mut clause: &str, phrases: &[String]) -> bool {
 
 /// What follows `prefix`, if `text` begins with it as whole words.
 fn after<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
-    let rest = text.strip_prefix(prefix)?;
+    // Comparing the first byte spares most of the string comparisons.
+    let rest =
+        Some(text).filter(|text| text.bytes().next() == prefix.bytes().next())?.strip_prefix(prefix)?;
     let whole = rest.is_empty() || rest.starts_with(' ') || prefix.ends_with(is_unspaced);
     whole.then(|| rest.trim_start())
 }
 
-fn mentions(clause: &str, word: &str) -> bool {
-    if word.ends_with(is_unspaced) { clause.contains(word) } else { clause.split(' ').any(|own| own == word) }
+fn is_hedged(clause: &str) -> bool {
+    clause.split(' ').any(|word| HEDGES.contains(&word))
+        || (!clause.is_ascii()
+            && HEDGES.iter().any(|hedge| hedge.ends_with(is_unspaced) && clause.contains(hedge)))
 }

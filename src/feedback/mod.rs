@@ -13,6 +13,7 @@ use anyhow::ensure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::correction::Phrases;
 use crate::trajectory::Feedback;
 use crate::verdict::{Polarity, Signal};
 
@@ -37,7 +38,8 @@ pub(crate) struct FeedbackConfig {
     /// Whether to derive feedback from a user's later turns.
     pub(crate) conversations: bool,
     /// What users say when the last answer was wrong. A phrase counts only as a statement of its own.
-    pub(crate) phrases: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub(crate) phrases: Phrases,
     /// How soon after the answer such a phrase must come.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
@@ -61,7 +63,7 @@ impl Default for FeedbackConfig {
             negative_actions: NEGATIVE_ACTIONS.map(String::from).into(),
             positive_actions: POSITIVE_ACTIONS.map(String::from).into(),
             conversations: true,
-            phrases: correction::PHRASES.iter().map(|phrase| (*phrase).to_owned()).collect(),
+            phrases: Phrases::default(),
             correction_within: Duration::from_mins(5),
             close_within: Duration::from_secs(30),
             repeat_within: Duration::from_hours(24),
@@ -88,7 +90,7 @@ impl FeedbackConfig {
         for (key, wait) in waits {
             ensure!(wait <= Duration::from_hours(5 * 24), "feedback.{key} must be 5 days or less");
         }
-        for phrase in &self.phrases {
+        for phrase in &self.phrases.written {
             ensure!(
                 phrase.chars().any(char::is_alphanumeric),
                 "feedback.phrases holds {phrase:?}, which has no word in it"

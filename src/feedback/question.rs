@@ -6,11 +6,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::is_unspaced;
 
 #[rustfmt::skip]
-const STOP_WORDS: &[&str] = &[
-    "a", "an", "the", "i", "me", "my", "we", "you", "your", "it", "is", "are", "was", "be", "do", "does", "did", "can",
-    "could", "would", "will", "to", "of", "in", "on", "at", "for", "and", "or", "what", "how", "please", "s", "that",
-    "this", "hi", "hello", "again",
-];
+fn is_stop_word(word: &str) -> bool {
+    matches!(word,
+        "a" | "an" | "the" | "i" | "me" | "my" | "we" | "you" | "your" | "it" | "is" | "are" | "was" | "be" | "do"
+        | "does" | "did" | "can" | "could" | "would" | "will" | "to" | "of" | "in" | "on" | "at" | "for" | "and" | "or"
+        | "what" | "how" | "please" | "s" | "that" | "this" | "hi" | "hello" | "again")
+}
 
 const MOST_WORDS: usize = 32;
 const MOST_CHARS: usize = 4000;
@@ -24,17 +25,20 @@ impl Question {
     pub(super) fn of(text: &str) -> Self {
         let letters: Vec<char> = text.chars().take(MOST_CHARS).flat_map(char::to_lowercase).collect();
         let kind = |letter: &char| (letter.is_alphanumeric(), is_unspaced(*letter));
-        let mut words: Vec<String> = Vec::new();
+        let (mut hashes, mut word) = (Vec::new(), String::new());
+        let mut add = |letters: &[char]| {
+            word.clear();
+            word.extend(letters);
+            hashes.extend((!is_stop_word(&word)).then(|| xxh3_64(word.as_bytes()) as u32));
+        };
         for run in letters.chunk_by(|left, right| kind(left) == kind(right)) {
             match kind(&run[0]) {
                 // Most Chinese words have two characters.
-                (true, true) => words.extend(run.windows(run.len().min(2)).map(String::from_iter)),
-                (true, false) => words.push(String::from_iter(run)),
+                (true, true) => run.windows(run.len().min(2)).for_each(&mut add),
+                (true, false) => add(run),
                 (false, _) => {}
             }
         }
-        words.retain(|word| !STOP_WORDS.contains(&word.as_str()));
-        let mut hashes: Vec<u32> = words.iter().map(|word| xxh3_64(word.as_bytes()) as u32).collect();
         hashes.sort_unstable();
         hashes.dedup();
         hashes.truncate(MOST_WORDS);

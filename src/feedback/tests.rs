@@ -77,7 +77,7 @@ fn sentences_that_only_contain_a_phrase_do_not() {
 
 #[test]
 fn configured_phrases_replace_the_defaults() {
-    let phrases = ["C'est faux".to_owned()];
+    let phrases = vec!["C'est faux".to_owned()].into();
     assert!(is_correction("Non, c’est faux !", &phrases));
     assert!(!is_correction("that's wrong", &phrases));
 }

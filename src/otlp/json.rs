@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 
 use super::scanner::{Scanner, Unexpected};
-use super::span::lossy;
+use super::strings::lossy;
 use super::{Attribute, DecodeError, LogRecord, MAX_VALUES_PER_SPAN, Node, Origin, Sink, Span, Value};
 
 enum Fault {
@@ -230,6 +230,10 @@ impl<'a> Reader<'a> {
 
     fn attributes(&mut self, into: &mut Vec<Attribute<'a>>, depth: usize) -> Result<(), Fault> {
         self.list(|this| {
+            if let Some((key, value)) = this.json.string_attribute() {
+                into.push(Attribute { key: Scalar(key).bytes(), value: Value::Quoted(value) });
+                return Ok(());
+            }
             let attribute = into.push_mut(Attribute::default());
             this.object(|this, key| match key {
                 "key" => this.scalar().map(|key| attribute.key = key.bytes()),

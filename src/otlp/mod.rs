@@ -2,12 +2,14 @@
 //!
 //! Both decoders borrow from the record and leave strings undecoded, because scoring reads few of them.
 
+pub(crate) mod blocks;
 mod json;
 mod limits;
 mod node;
 mod protobuf;
 mod scanner;
 mod span;
+mod strings;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::span::lossy;
+use super::strings::lossy;
 use super::{
     Attribute, DecodeError, Event, LogRecord, MAX_VALUES_PER_SPAN, Node, Origin, Signal, Sink, Span, Value,
 };

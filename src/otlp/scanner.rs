@@ -5,6 +5,8 @@
 
 use serde::de::IgnoredAny;
 
+use super::strings::closing_quote;
+
 /// The text is not JSON of the expected shape at the scanner's position.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Unexpected(pub(super) &'static str);
@@ -90,8 +92,29 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn string(&mut self) -> Result<&'a str, Unexpected> {
         let start = self.position;
-        self.position = 1 + closing_quote(self.text.as_bytes(), start).ok_or(Unexpected("a whole string"))?;
+        let length = closing_quote(&self.text.as_bytes()[start + 1..]).ok_or(Unexpected("a whole string"))?;
+        self.position += length + 2;
         Ok(&self.text[start..self.position])
+    }
+
+    /// The shortcut for nearly every attribute: its quoted key and its quoted string, written without spaces.
+    #[inline(always)]
+    pub(super) fn string_attribute(&mut self) -> Option<(&'a str, &'a str)> {
+        let mut ahead = *self;
+        let key = ahead.string_after(br#"{"key":""#)?;
+        let value = ahead.string_after(br#","value":{"stringValue":""#)?;
+        ahead.text.as_bytes()[ahead.position..].starts_with(b"}}").then(|| {
+            self.position = ahead.position + 2;
+            (key, value)
+        })
+    }
+
+    /// `opening` ends with the string's first quote.
+    #[inline(always)]
+    fn string_after<const N: usize>(&mut self, opening: &[u8; N]) -> Option<&'a str> {
+        self.text.as_bytes()[self.position..].first_chunk().filter(|found| *found == opening)?;
+        self.position += N - 1;
+        self.string().ok()
     }
 
     pub(super) fn line_and_column(&self) -> (usize, usize) {
@@ -101,30 +124,4 @@ impl<'a> Scanner<'a> {
             before.rsplit('\n').next().map_or(0, |line| line.chars().count()) + 1,
         )
     }
-}
-
-const BLOCK: usize = 16;
-
-fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
-    let is_closing = |at: &usize| {
-        text[*at] == b'"' && text[..*at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0
-    };
-    let mut next = opening + 1;
-    while let Some(window) = text.get(next.wrapping_sub(2)..).and_then(<[u8]>::first_chunk::<{ BLOCK + 2 }>) {
-        // Without branches, so that it compiles to vector instructions: quotes that do not follow a lone backslash.
-        let mut candidates = [0u8; BLOCK];
-        for (at, candidate) in candidates.iter_mut().enumerate() {
-            *candidate =
-                u8::from((window[at + 2] == b'"') & ((window[at + 1] != b'\\') | (window[at] == b'\\')));
-        }
-        let mut candidates = u128::from_le_bytes(candidates);
-        while candidates != 0 {
-            if let Some(found) = Some(next + candidates.trailing_zeros() as usize / 8).filter(is_closing) {
-                return Some(found);
-            }
-            candidates &= candidates - 1;
-        }
-        next += BLOCK;
-    }
-    (next..text.len()).find(is_closing)
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Node;
+use super::strings::{lossy, unquote};
 
 /// The resource and instrumentation scope that some spans or log records came from.
 #[derive(Debug)]
@@ -138,46 +139,5 @@ impl<'a> Value<'a> {
             Self::Quoted(quoted) => Node::Text(unquote(quoted)),
             Self::Node(node) => node,
         }
-    }
-}
-
-/// Exporters that cut long attributes can cut a character in half, which must not cost the whole request.
-pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    // `from_utf8` is several times faster on valid text.
-    std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
-}
-
-/// Undoes a JSON string's escapes. One that is broken, such as half a surrogate pair, becomes U+FFFD.
-fn unquote(quoted: &str) -> Cow<'_, str> {
-    let mut rest = &quoted[1..quoted.len() - 1];
-    if memchr::memchr(b'\\', rest.as_bytes()).is_none() {
-        return Cow::Borrowed(rest);
-    }
-    let mut text = String::with_capacity(rest.len());
-    // Escapes are too close together for a vectorised search to pay.
-    while let Some(at) = rest.bytes().position(|byte| byte == b'\\') {
-        text.push_str(&rest[..at]);
-        let (character, length) = match rest.as_bytes().get(at + 1) {
-            Some(plain @ (b'"' | b'\\' | b'/')) => (char::from(*plain), 2),
-            Some(b'n') => ('\n', 2),
-            Some(b't') => ('\t', 2),
-            Some(b'r') => ('\r', 2),
-            Some(b'b') => ('\u{8}', 2),
-            Some(b'f') => ('\u{c}', 2),
-            _ => unicode_escape(&rest[at..]),
-        };
-        text.push(character);
-        rest = &rest[at + length..];
-    }
-    Cow::Owned(text + rest)
-}
-
-/// The character that the text's first escape stands for, and the escape's length.
-fn unicode_escape(text: &str) -> (char, usize) {
-    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    match char::decode_utf16([0, 6].into_iter().map_while(unit)).next() {
-        Some(Ok(character)) => (character, 6 * character.len_utf16()),
-        Some(Err(_)) => (char::REPLACEMENT_CHARACTER, 6),
-        None => (char::REPLACEMENT_CHARACTER, 1),
     }
 }

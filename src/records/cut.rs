@@ -1,5 +1,7 @@
 //! Makes a record fit: long content goes first, then the middle of a long run.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
 
 use super::{Format, MAX_RECORD_BYTES, OutputConfig, Published, Wire};
@@ -122,7 +124,8 @@ impl Cut for Trajectory {
         let mut run = self.clone();
         let calls =
             run.tool_calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.result));
-        let schemas = run.tool_definitions.iter_mut().filter_map(|tool| tool.parameters.as_mut());
+        let schemas =
+            Arc::make_mut(&mut run.tool_definitions).iter_mut().filter_map(|tool| tool.parameters.as_mut());
         let states = run.steps.iter_mut().filter_map(|step| step.state.as_mut()).chain(&mut run.final_state);
         calls.chain(schemas).chain(states.flat_map(Map::values_mut)).for_each(|value| flatten(value, depth));
         Some(run)
@@ -158,7 +161,7 @@ fn cut_run(run: &mut Trajectory, Budget { bytes, items }: Budget, offending_step
             step.call.and_then(|call| kept_calls.binary_search(&(call as usize)).ok()).map(|at| at as u32);
     }
     keep_ends(&mut run.history, items, None);
-    run.tool_definitions.truncate(items);
+    run.tool_definitions = run.tool_definitions.iter().take(items).cloned().collect();
     run.feedback.truncate(items);
     for call in &mut run.tool_calls {
         call.http_statuses.truncate(items);
@@ -170,7 +173,7 @@ fn cut_run(run: &mut Trajectory, Budget { bytes, items }: Budget, offending_step
             }
         }
     }
-    for tool in &mut run.tool_definitions {
+    for tool in Arc::make_mut(&mut run.tool_definitions) {
         tool.parameters.take_if(|schema| schema.to_string().len() > bytes);
     }
     for state in run.steps.iter_mut().filter_map(|step| step.state.as_mut()).chain(&mut run.final_state) {

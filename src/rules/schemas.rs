@@ -1,26 +1,20 @@
 //! JSON Schemas, compiled once. A `$ref` never leads outside its own schema.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::hash::BuildHasher;
-use std::num::NonZeroUsize;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use lru::LruCache;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::json::Meaning;
 use super::quote;
+use crate::memo::Memo;
 
 /// A few `$ref`s can stand for billions of nodes, so size is counted with each of them expanded.
 const MOST_NODES: usize = 50_000;
 const DEEPEST: usize = 200;
-const CACHED_SCHEMAS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
-/// The JSON text of the schemas that one thread keeps.
-const CACHED_BYTES: usize = 512 * 1024;
 
 #[derive(Debug, Clone)]
 pub(super) struct CompiledSchema(Arc<jsonschema::Validator>);
@@ -42,10 +36,12 @@ impl CompiledSchema {
         }
     }
 
-    /// A schema from a trace, which is compiled when a thread first meets it.
-    pub(super) fn cached(schema: &Value) -> Rc<Result<Self, String>> {
-        thread_local!(static CACHE: RefCell<Cache> = RefCell::new(Cache::new()));
-        CACHE.with_borrow_mut(|cache| cache.compile(schema))
+    /// A schema from a trace, which is compiled when it is first met. None if it cannot be used.
+    pub(super) fn cached(schema: &Value) -> Option<Self> {
+        static KNOWN: LazyLock<Memo<(Value, Option<CompiledSchema>)>> = LazyLock::new(Memo::new);
+        let hash = foldhash::quality::FixedState::default().hash_one(Meaning(schema));
+        let compile = || ((schema.clone(), Self::new(schema).ok()), schema.to_string().len());
+        KNOWN.recall(hash, |(source, _)| source == schema, compile).1.clone()
     }
 
     pub(super) fn breach(&self, value: &Value) -> Option<Breach> {
@@ -99,39 +95,6 @@ fn is_small<'a>(
     }
 }
 
-struct Cache {
-    entries: LruCache<u64, Cached>,
-    bytes: usize,
-}
-
-struct Cached {
-    schema: Value,
-    bytes: usize,
-    compiled: Rc<Result<CompiledSchema, String>>,
-}
-
-impl Cache {
-    fn new() -> Self {
-        Self { entries: LruCache::new(CACHED_SCHEMAS), bytes: 0 }
-    }
-
-    fn compile(&mut self, schema: &Value) -> Rc<Result<CompiledSchema, String>> {
-        let key = foldhash::quality::FixedState::default().hash_one(Meaning(schema));
-        if let Some(cached) = self.entries.get(&key).filter(|cached| cached.schema == *schema) {
-            return Rc::clone(&cached.compiled);
-        }
-        let compiled = Rc::new(CompiledSchema::new(schema));
-        let bytes = schema.to_string().len();
-        let evicted =
-            self.entries.push(key, Cached { schema: schema.clone(), bytes, compiled: Rc::clone(&compiled) });
-        self.bytes = self.bytes + bytes - evicted.map_or(0, |(_, cached)| cached.bytes);
-        while self.bytes > CACHED_BYTES && self.entries.len() > 1 {
-            self.bytes -= self.entries.pop_lru().map_or(0, |(_, cached)| cached.bytes);
-        }
-        compiled
-    }
-}
-
 impl<'de> Deserialize<'de> for CompiledSchema {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::new(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
@@ -173,14 +136,5 @@ mod tests {
         let levels: serde_json::Map<_, _> = (0..).map(|index| index.to_string()).zip(levels).collect();
         let refusal = CompiledSchema::new(&json!({"$ref": "#/$defs/0", "$defs": levels})).unwrap_err();
         assert!(refusal.contains("references are expanded"), "{refusal}");
-    }
-
-    #[test]
-    fn the_cache_stays_within_its_size() {
-        let mut cache = Cache::new();
-        for index in 0..100 {
-            assert!(cache.compile(&json!({"description": "x".repeat(20_000), "minimum": index})).is_ok());
-        }
-        assert!(cache.bytes <= CACHED_BYTES && cache.entries.len() < 30);
     }
 }

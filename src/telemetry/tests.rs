@@ -74,7 +74,8 @@ fn text_that_a_model_wrote_is_no_label() {
     let call =
         ToolCall { name: "mail ann@example.com".into(), status: CallStatus::Error, ..ToolCall::default() };
     let defined = ToolDefinition { name: "mail".into(), ..ToolDefinition::default() };
-    let run = Trajectory { tool_calls: vec![call], tool_definitions: vec![defined], ..Trajectory::default() };
+    let run =
+        Trajectory { tool_calls: vec![call], tool_definitions: [defined].into(), ..Trajectory::default() };
     telemetry.report(Event::Verdict(Box::new(first("a long prompt\nof two lines", run))));
     let text = telemetry.metrics().unwrap();
     assert!(text.contains(r#"{agent="__other__",status="error",tool="__undefined__"} 1"#), "{text}");

@@ -1,32 +1,43 @@
 //! The definitions of the tools that the run's models were offered.
 
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock};
+
 use foldhash::{HashMap, HashSet};
 
 use super::tree::Tree;
 use crate::dialect::content::{parameter_schema, parse_content, tool_definitions};
+use crate::dialect::fragment::ItemId;
 use crate::dialect::stored::{Item, ItemKind, SpanKind};
+use crate::memo::Memo;
 use crate::trajectory::ToolDefinition;
 
-/// One for each name. What a model was offered counts before what an agent or a tool span says.
-pub(super) fn definitions(tree: &Tree<'_>) -> Vec<ToolDefinition> {
-    let mut merged = Merged::default();
-    let mut seen = HashSet::default();
-    for kind in [SpanKind::Model, SpanKind::Run, SpanKind::Tool] {
-        for (_, node) in tree.of_kind(kind) {
-            for id in &node.span.labels {
-                let item = tree.item(*id);
-                if matches!(item.kind(), ItemKind::Definitions | ItemKind::Description)
-                    && !item.cut
-                    && seen.insert(*id)
-                {
-                    merged.read(item);
-                }
-            }
-        }
-    }
-    merged.definitions
+/// An agent offers the same tools in every run, so they are parsed once.
+pub(super) fn definitions(tree: &Tree<'_>) -> Arc<[ToolDefinition]> {
+    type Known = (Vec<Item>, Arc<[ToolDefinition]>);
+    static KNOWN: LazyLock<Memo<Known>> = LazyLock::new(Memo::new);
+    let ids = sources(tree);
+    let parse = || {
+        let mut merged = Merged::default();
+        tree.items(&ids).for_each(|item| merged.read(item));
+        let known = (tree.items(&ids).cloned().collect(), merged.definitions.into());
+        (known, tree.items(&ids).map(Item::stored_size).sum())
+    };
+    let hash = foldhash::quality::FixedState::default().hash_one(&ids);
+    Arc::clone(&KNOWN.recall(hash, |(items, _)| tree.items(&ids).eq(items), parse).1)
 }
 
+/// Each once. What a model was offered counts before what an agent or a tool span says.
+fn sources(tree: &Tree<'_>) -> Vec<ItemId> {
+    let kinds = [SpanKind::Model, SpanKind::Run, SpanKind::Tool].into_iter();
+    let labels = kinds.flat_map(|kind| tree.of_kind(kind)).flat_map(|(_, node)| &node.span.labels);
+    let defines =
+        |item: &Item| matches!(item.kind(), ItemKind::Definitions | ItemKind::Description) && !item.cut;
+    let mut seen = HashSet::default();
+    labels.copied().filter(|id| defines(tree.item(*id)) && seen.insert(*id)).collect()
+}
+
+/// One definition for each name.
 #[derive(Default)]
 struct Merged {
     definitions: Vec<ToolDefinition>,

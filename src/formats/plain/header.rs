@@ -29,7 +29,7 @@ pub(super) fn read(document: &mut Fields) -> anyhow::Result<Trajectory> {
         system_prompt: document.text(&["system_prompt"]),
         tool_definitions: document
             .value(&["tool_definitions", "tools", "functions"])
-            .map(tool_definitions)
+            .map(|tools| tool_definitions(tools).into())
             .unwrap_or_default(),
         user_goal: document.text(&["user_goal", "goal"]),
         final_output: has_answer.then(|| document.text(&["final_output"]).unwrap_or_default()),

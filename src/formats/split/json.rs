@@ -4,10 +4,11 @@ use std::io::{self, Read};
 
 use serde::de::IgnoredAny;
 
-use super::brackets::{BLOCK, Brackets};
+use super::brackets::Brackets;
 use super::{Content, Emit, Piece, Sizes};
 use crate::formats::json_fault;
 use crate::otlp::Signal;
+use crate::otlp::blocks::{BLOCK, Block, positions};
 
 const MAX_DEPTH: usize = 128;
 
@@ -33,7 +34,15 @@ impl<R: Read> Text<R> {
     }
 
     /// Reads until the window is this long, or the input ends.
+    #[inline(always)]
     fn want(&mut self, length: usize) -> io::Result<&[u8]> {
+        if self.filled - self.start < length {
+            self.fill(length)?;
+        }
+        Ok(self.bytes())
+    }
+
+    fn fill(&mut self, length: usize) -> io::Result<()> {
         while self.filled - self.start < length && !self.ended {
             if self.filled == self.buffer.len() {
                 self.make_room();
@@ -45,7 +54,7 @@ impl<R: Read> Text<R> {
                 Err(error) => return Err(error),
             }
         }
-        Ok(self.bytes())
+        Ok(())
     }
 
     fn make_room(&mut self) {
@@ -168,15 +177,10 @@ impl<R: Read> Splitter<'_, R> {
         let (mut brackets, mut open) = (Brackets::default(), Vec::<usize>::with_capacity(16));
         for offset in (0..self.sizes.limit).step_by(BLOCK) {
             let text = self.text.want(offset + BLOCK)?;
-            let rest = text.get(offset..).unwrap_or_default();
-            let mut found = match rest.first_chunk() {
-                Some(block) => brackets.next_block(block),
-                None if rest.is_empty() => return Ok(Stop::Broken(text.len())),
-                None => brackets.next_block(&std::array::from_fn(|at| rest.get(at).copied().unwrap_or(b' '))),
+            let Some(rest) = text.get(offset..).filter(|rest| !rest.is_empty()) else {
+                return Ok(Stop::Broken(text.len()));
             };
-            while found != 0 {
-                let at = offset + found.trailing_zeros() as usize;
-                found &= found - 1;
+            for at in positions(brackets.next_block(&Block::new(rest))).map(|at| offset + at) {
                 if !matches!(text[at], b'{' | b'[') {
                     // In ASCII each closing bracket is two past its opening one.
                     match open.pop() {

@@ -46,6 +46,10 @@ impl Ledger {
         self.entries.is_empty()
     }
 
+    pub(super) fn has_references(&self) -> bool {
+        !self.references.is_empty()
+    }
+
     pub(super) fn note_reference(&mut self, value: &str) {
         if value.len() >= 9 && value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
             self.references.insert(value.to_owned());

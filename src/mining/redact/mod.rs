@@ -13,7 +13,9 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Range;
+use std::sync::Arc;
 
 use regex::Regex;
 
@@ -22,7 +24,8 @@ pub(crate) use config::RedactionConfig;
 use keys::Keys;
 use pass::{Pass, Place};
 
-use crate::trajectory::Trajectory;
+use crate::memo::Memo;
+use crate::trajectory::{ToolDefinition, Trajectory};
 use crate::verdict::{CheckStatus, Verdict};
 
 /// One value gets one placeholder throughout a run, whichever of these methods writes it.
@@ -32,6 +35,8 @@ pub(crate) struct Redactor {
     keep: Vec<Kind>,
     keys: Keys,
     patterns: Vec<(String, Regex)>,
+    /// Lists of tools, and whether a pass learns nothing from them.
+    tools: Memo<(Arc<[ToolDefinition]>, bool)>,
 }
 
 /// A sensitive value in folded text.
@@ -45,7 +50,13 @@ struct Hit {
 impl Redactor {
     pub(crate) fn new(config: &RedactionConfig) -> anyhow::Result<Self> {
         let patterns = config.compile_patterns()?;
-        Ok(Self { enabled: config.enabled, keep: config.keep.clone(), keys: Keys::new(config), patterns })
+        Ok(Self {
+            enabled: config.enabled,
+            keep: config.keep.clone(),
+            keys: Keys::new(config),
+            patterns,
+            tools: Memo::new(),
+        })
     }
 
     pub(crate) fn trajectory(&self, run: &Trajectory) -> Trajectory {
@@ -133,12 +144,23 @@ impl Redactor {
         for text in opening.chain(steps).chain(errors).chain(rest.into_iter().flatten()) {
             pass.text(text);
         }
-        for tool in &run.tool_definitions {
-            tool.description.as_ref().and_then(|description| pass.text(description));
-            tool.parameters.as_ref().and_then(|schema| pass.json(schema, Place::Schema));
+        if !self.teach_nothing(&run.tool_definitions) {
+            learn_tools(&mut pass, &run.tool_definitions);
         }
         pass.start_replacing();
         pass
+    }
+
+    /// An agent offers the same tools in every run, and their definitions are mostly far longer than the run.
+    fn teach_nothing(&self, tools: &Arc<[ToolDefinition]>) -> bool {
+        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+        tools.iter().for_each(|tool| (&tool.name, &tool.description).hash(&mut hasher));
+        let read = || {
+            let mut pass = Pass::learning(self, std::iter::empty());
+            learn_tools(&mut pass, tools);
+            ((Arc::clone(tools), pass.is_blank()), serde_json::to_vec(tools).map_or(0, |json| json.len()))
+        };
+        self.tools.recall(hasher.finish(), |(known, _)| Arc::ptr_eq(known, tools) || known == tools, read).1
     }
 
     fn label(&self, kind: Kind) -> &str {
@@ -159,11 +181,19 @@ impl Redactor {
     }
 }
 
+fn learn_tools(pass: &mut Pass<'_>, tools: &[ToolDefinition]) {
+    for tool in tools {
+        tool.description.as_ref().and_then(|description| pass.text(description));
+        tool.parameters.as_ref().and_then(|schema| pass.json(schema, Place::Schema));
+    }
+}
+
 fn replace_content(pass: &mut Pass<'_>, run: &mut Trajectory) {
     let history = run.history.iter_mut().map(|message| &mut message.text);
     let steps = run.steps.iter_mut().flat_map(|step| step.text.iter_mut().chain(&mut step.error));
     let errors = run.tool_calls.iter_mut().filter_map(|call| call.error.as_mut());
-    let descriptions = run.tool_definitions.iter_mut().filter_map(|tool| tool.description.as_mut());
+    let descriptions =
+        Arc::make_mut(&mut run.tool_definitions).iter_mut().filter_map(|tool| tool.description.as_mut());
     let rest = [
         &mut run.user_goal,
         &mut run.final_output,
@@ -182,7 +212,9 @@ fn replace_content(pass: &mut Pass<'_>, run: &mut Trajectory) {
     for state in run.steps.iter_mut().filter_map(|step| step.state.as_mut()).chain(&mut run.final_state) {
         apply(state, |state| pass.object(state, Place::Open));
     }
-    for schema in run.tool_definitions.iter_mut().filter_map(|tool| tool.parameters.as_mut()) {
+    for schema in
+        Arc::make_mut(&mut run.tool_definitions).iter_mut().filter_map(|tool| tool.parameters.as_mut())
+    {
         apply(schema, |schema| pass.json(schema, Place::Schema));
     }
 }

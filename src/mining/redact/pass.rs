@@ -57,6 +57,11 @@ impl<'a> Pass<'a> {
         self.ledger.is_empty()
     }
 
+    /// Whether it holds nothing that could bear on any other text.
+    pub(super) fn is_blank(&self) -> bool {
+        self.ledger.is_empty() && !self.ledger.has_references() && self.things.is_empty()
+    }
+
     pub(super) fn start_replacing(&mut self) {
         self.ledger.seal();
         self.learning = false;

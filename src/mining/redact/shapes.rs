@@ -193,10 +193,11 @@ pub(super) fn find(text: &str, hits: &mut Vec<Hit>) {
 }
 
 fn next_match(regex: &Regex, text: &str, from: usize) -> Option<Range<usize>> {
+    let found = regex.find_at(text, from)?;
     if regex.captures_len() == 1 {
-        return regex.find_at(text, from).map(|found| found.range());
+        return Some(found.range());
     }
-    regex.captures_at(text, from)?.get(1).map(|group| group.range())
+    regex.captures_at(text, found.start())?.get(1).map(|group| group.range())
 }
 
 #[rustfmt::skip]

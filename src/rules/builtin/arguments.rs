@@ -41,9 +41,9 @@ fn check_call(run: &Run, call: &ToolCall) -> Finding {
     let definitions = run.tool_definitions.iter().filter(|tool| tool.name == call.name);
     let mut first = None;
     for schema in definitions.filter_map(|tool| tool.parameters.as_ref()) {
-        let finding = match &*CompiledSchema::cached(schema) {
-            Ok(schema) => check_arguments(schema, call),
-            Err(_) => {
+        let finding = match CompiledSchema::cached(schema) {
+            Some(schema) => check_arguments(&schema, call),
+            None => {
                 Finding::skip(format!("the schema of {} in the trace is not valid, or too large", call.name))
             }
         };
