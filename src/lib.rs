@@ -6,9 +6,11 @@
 pub mod trajectory;
 pub mod verdict;
 
+mod blocks;
+mod memo;
+
 mod dialect;
 mod formats;
-mod memo;
 mod otlp;
 
 mod feedback;

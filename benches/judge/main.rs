@@ -46,6 +46,7 @@ fn main() -> ExitCode {
     let peak = busiest(&judge.requests(), MINUTE);
     println!("most calls in any minute: {peak}");
     println!("most calls in any second: {}", busiest(&judge.requests(), Duration::from_secs(1)));
+    println!("bytes in a request: {}", judge.requests()[0].body.to_string().len());
     if rate * 100 >= LIMIT * 95 && peak <= LIMIT { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

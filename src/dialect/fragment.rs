@@ -29,7 +29,7 @@ pub(crate) struct Fragment {
 
 impl Fragment {
     pub(super) fn new(trace_id: u128) -> Self {
-        Self { trace_id: to_hex(&trace_id.to_be_bytes()), ..Self::default() }
+        Self { trace_id: const_hex::encode(trace_id.to_be_bytes()), ..Self::default() }
     }
 
     /// The trace this is about, in lower-case hex. For feedback that is the run meant.
@@ -59,9 +59,15 @@ impl Fragment {
         self.spans.iter().any(|span| span.kind() != SpanKind::Log && (span.parent == 0 || span.remote_parent))
     }
 
+    /// Whether it names a user or a conversation, or holds feedback. A run with none of these is nobody's turn.
+    pub(crate) fn tells_of_user(&self) -> bool {
+        let names_user = |item: &Item| matches!(item.kind(), ItemKind::UserId | ItemKind::Conversation);
+        !self.feedback.is_empty() || self.items.values().any(names_user)
+    }
+
     /// The stored form: versioned, and split between spans so that no piece exceeds [`MAX_FRAGMENT_BYTES`].
     pub(crate) fn encode(&self) -> Vec<Vec<u8>> {
-        let mut writer = Writer::new(hex::decode(&self.trace_id).unwrap_or_default().into());
+        let mut writer = Writer::new(const_hex::decode(&self.trace_id).unwrap_or_default().into());
         for span in &self.spans {
             writer.add_span(span, &self.items);
         }
@@ -98,7 +104,7 @@ impl Fragment {
             text: stored.text,
         });
         Ok(Self {
-            trace_id: to_hex(&trace_id),
+            trace_id: const_hex::encode(&trace_id),
             spans,
             items: ids.into_iter().zip(items).collect(),
             feedback: feedback.collect(),
@@ -242,14 +248,4 @@ pub(super) fn clip(text: &str, bytes: usize) -> &str {
 pub(super) fn timestamp(nanoseconds: u64) -> Option<Timestamp> {
     let (seconds, rest) = ((nanoseconds / 1_000_000_000).cast_signed(), (nanoseconds % 1_000_000_000) as i32);
     Timestamp::new(seconds, rest).ok().filter(|_| nanoseconds != 0)
-}
-
-/// An id of up to 16 bytes in lower-case hex. `hex::encode` pushes character by character, which shows in profiles.
-pub(super) fn to_hex(id: &[u8]) -> String {
-    let digits = &mut [0; 32][..id.len() * 2];
-    hex::encode_to_slice(id, digits)
-        .ok()
-        .and_then(|()| std::str::from_utf8(digits).ok())
-        .unwrap_or_default()
-        .to_owned()
 }

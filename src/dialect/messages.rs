@@ -31,9 +31,18 @@ pub(super) fn read_messages(node: &Node<'_>, role: ItemKind, emit: &mut dyn FnMu
     walk.found > 0
 }
 
+/// Reads one element of a model's input, which `depth` lists and objects enclose, as [`read_messages`] would within
+/// the whole. False if it ends in loose text, which the next element could continue.
+pub(super) fn read_element(node: &Node<'_>, depth: usize, emit: &mut dyn FnMut(Part<'_>)) -> bool {
+    let mut walk = Walk { emit, role: ItemKind::User, text: None, found: 0, depth };
+    walk.any(node, ItemKind::User);
+    walk.text.is_none()
+}
+
 pub(super) fn role_named(name: &str) -> Option<ItemKind> {
-    let name = name.rsplit('.').next().unwrap_or(name);
-    let name = name.trim_end_matches("Chunk").trim_end_matches("Message");
+    let name = &name[name.bytes().rposition(|byte| byte == b'.').map_or(0, |dot| dot + 1)..];
+    let name = name.strip_suffix("Chunk").unwrap_or(name);
+    let name = name.strip_suffix("Message").unwrap_or(name);
     let is = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
     Some(match () {
         () if is(&["user", "human"]) => ItemKind::User,

@@ -7,13 +7,23 @@ use foldhash::HashMap;
 use super::DialectsConfig;
 use super::content::json_field;
 use super::conventions::{BUILT_IN, Convention, Field, JEV, Kind};
-use crate::otlp::Attribute;
+use crate::otlp::{Attribute, Node, Value};
 
 /// What an attribute is good for. Of two uses for the same thing, the lower rank wins.
 #[derive(Debug)]
 enum Use {
-    Kind { rank: u32, value: Option<String>, kind: Kind },
-    Field { rank: u32, field: Field, path: Vec<String> },
+    /// JSON has no other way to write a `value` that `is_plain`.
+    Kind {
+        rank: u32,
+        value: Option<String>,
+        is_plain: bool,
+        kind: Kind,
+    },
+    Field {
+        rank: u32,
+        field: Field,
+        path: Vec<String>,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -60,7 +70,8 @@ impl Vocabulary {
 
     fn learn_kind(&mut self, key: &str, value: Option<&str>, kind: Kind) {
         self.ranks += 1;
-        let usage = Use::Kind { rank: self.ranks, value: value.map(str::to_owned), kind };
+        let is_plain = value.is_some_and(|value| value.is_ascii() && !value.contains('/'));
+        let usage = Use::Kind { rank: self.ranks, value: value.map(str::to_owned), is_plain, kind };
         self.keys.entry(key.as_bytes().into()).or_default().push(usage);
     }
 
@@ -162,14 +173,10 @@ impl<'s> Reading<'s> {
     fn note(&mut self, usage: &'s Use, attribute: &'s Attribute<'s>) {
         match usage {
             Use::Kind { rank, .. } if self.kind.is_some_and(|(best, _)| best < *rank) => {}
-            Use::Kind { rank, value: None, kind } => self.offer_kind(*rank, *kind),
-            Use::Kind { rank, value: Some(expected), kind } => {
+            Use::Kind { rank, value: None, kind, .. } => self.offer_kind(*rank, *kind),
+            Use::Kind { rank, value: Some(expected), is_plain, kind } => {
                 let equal = match attribute.value.raw() {
-                    Some(raw)
-                        if !matches!(raw.first(), Some(b'"' | b'\\'))
-                            && !expected.contains('/')
-                            && expected.is_ascii() =>
-                    {
+                    Some(raw) if !matches!(raw.first(), Some(b'"' | b'\\')) && *is_plain => {
                         raw.eq_ignore_ascii_case(expected.as_bytes())
                     }
                     _ => attribute.value.text().trim_matches('"').eq_ignore_ascii_case(expected),
@@ -212,11 +219,15 @@ impl<'s> Reading<'s> {
         if self.present & (1 << field as u32) == 0 { None } else { self.best_text(field) }
     }
 
+    fn next_best(&self, field: Field, tried: u32) -> Option<&Found<'s>> {
+        let untried = self.found.iter().filter(|found| found.field == field && found.rank > tried);
+        untried.min_by_key(|found| found.rank)
+    }
+
     fn best_text(&self, field: Field) -> Option<Cow<'s, str>> {
         let mut tried = 0;
         loop {
-            let untried = self.found.iter().filter(|found| found.field == field && found.rank > tried);
-            let found = untried.min_by_key(|found| found.rank)?;
+            let found = self.next_best(field, tried)?;
             tried = found.rank;
             let text = found.attribute.value.text();
             let text =
@@ -235,6 +246,14 @@ impl<'s> Reading<'s> {
     }
 
     pub(super) fn number(&self, field: Field) -> Option<f64> {
+        if let Some(Found {
+            path: [],
+            attribute: Attribute { value: Value::Node(Node::Number(number)), .. },
+            ..
+        }) = self.next_best(field, 0)
+        {
+            return number.as_f64();
+        }
         self.text(field)?.parse().ok().filter(|number: &f64| number.is_finite())
     }
 

@@ -47,10 +47,10 @@ fn read(config: &FeedbackConfig, body: &[u8], now: Timestamp) -> Result<(String,
     let Posted { trace_id, action, text, at } = serde_json::from_slice(body).map_err(|error| {
         format!("send a JSON object with trace_id and action, and text or at if you like: {error}")
     })?;
-    let trace_id = trace_id.trim().replace('-', "").to_ascii_lowercase();
-    if !hex::decode(&trace_id).is_ok_and(|id| id.len() == 16 && id != [0; 16]) {
+    let id = const_hex::decode_to_array::<_, 16>(trace_id.trim().replace('-', "")).ok();
+    let Some(trace_id) = id.filter(|id| *id != [0; 16]).map(const_hex::encode) else {
         return Err("trace_id must be the run's trace id: 32 hex digits, not all zero".to_owned());
-    }
+    };
     let Some(action) = config.actions().find(|known| known.eq_ignore_ascii_case(action.trim())) else {
         return Err(format!("action must be one of {}", config.actions().collect::<Vec<_>>().join(", ")));
     };

@@ -16,6 +16,7 @@ pub(super) struct Part {
     /// Set for a run in a plain format, which is whole. It tells a copy from another run with the same id.
     content_hash: Option<u128>,
     opens_a_run: bool,
+    tells_of_user: bool,
     stored: Vec<Vec<u8>>,
 }
 
@@ -27,6 +28,7 @@ pub(super) fn decode(reader: &SpanReader, record: Record) -> Decoded<Vec<Part>> 
                     trace_id: fragment.trace_id().into(),
                     content_hash: None,
                     opens_a_run: fragment.has_spans(),
+                    tells_of_user: fragment.tells_of_user(),
                     stored: fragment.encode(),
                 });
                 (Some(parts.collect()), batch.rejected.map(Fault::invalid))
@@ -44,7 +46,8 @@ fn plain_part(document: serde_json::Value, text: Vec<u8>, fallback_id: &str) -> 
     let run = read_plain(document, fallback_id)?;
     let content_hash = Some(xxh3_128(&serde_json::to_vec(&run)?));
     let stored = vec![run.trace_id.clone().into_bytes(), text];
-    Ok(Part { trace_id: run.trace_id, content_hash, opens_a_run: true, stored })
+    let tells_of_user = run.user_id.is_some() || run.conversation_id.is_some() || !run.feedback.is_empty();
+    Ok(Part { trace_id: run.trace_id, content_hash, opens_a_run: true, tells_of_user, stored })
 }
 
 /// All that stays in memory of a trace.
@@ -55,6 +58,8 @@ pub(super) struct Trace {
     is_plain: bool,
     /// False while there are only log records or feedback.
     pub(super) opens_a_run: bool,
+    /// False when the run is nobody's turn.
+    pub(super) tells_of_user: bool,
 }
 
 #[derive(Debug, Default)]
@@ -90,6 +95,7 @@ impl Gathered {
         };
         let trace = &mut self.traces[position as usize];
         trace.opens_a_run |= part.opens_a_run;
+        trace.tells_of_user |= part.tells_of_user;
         for record in &part.stored {
             trace.bytes = trace.bytes.saturating_add(record.len() as u32);
             self.spool.append(&mut trace.chain, record)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::ensure;
 use foldhash::HashMap;
 
 use super::conversations::Derived;
@@ -10,6 +10,7 @@ use crate::config::{Config, Settings};
 use crate::dialect::{Fragment, SpanReader, SpanSet};
 use crate::feedback::Turn;
 use crate::formats::{Decoded, Fault, Record, Scan, read_plain};
+use crate::otlp::{Signal, is_framed};
 use crate::trajectory::Trajectory;
 
 enum Found {
@@ -63,17 +64,23 @@ impl TraceReader {
             }
             Ok(())
         };
-        let scan =
-            Scan { limits: &settings.limits, decode: &|record| decode(reader, record), take: &mut take };
-        let problems = scan.bytes(bytes)?.problems;
-        if !problems.is_empty() {
-            bail!("{}", problems.join("\n"));
+        match whole_request(reader, bytes) {
+            Some(fragments) => take(Found::Spans(fragments))?,
+            None => {
+                let decode = &|record| decode(reader, record);
+                let problems =
+                    Scan { limits: &settings.limits, decode, take: &mut take }.bytes(bytes)?.problems;
+                ensure!(problems.is_empty(), "{}", problems.join("\n"));
+            }
         }
         let assemble = |trace| match trace {
             Trace::Spans(spans) => SpanSet::assemble(*spans),
             Trace::Run(run) => Some(*run),
         };
         let mut runs: Vec<_> = traces.into_iter().filter_map(assemble).collect();
+        if matches!(&runs[..], [alone] if alone.feedback.is_empty()) {
+            return Ok(runs);
+        }
         let mut derived = Derived::default();
         derived.extend(
             &settings.feedback,
@@ -82,6 +89,12 @@ impl TraceReader {
         runs.iter_mut().for_each(|run| derived.add_to(run));
         Ok(runs)
     }
+}
+
+/// One sound protobuf request is read where it lies. Anything else is first copied in pieces.
+fn whole_request(reader: &SpanReader, bytes: &[u8]) -> Option<Vec<Fragment>> {
+    let batch = is_framed(bytes).then(|| reader.read(bytes, Signal::Traces))?.ok()?;
+    (batch.rejected.is_none() && !batch.fragments.is_empty()).then_some(batch.fragments)
 }
 
 fn decode(reader: &SpanReader, record: Record) -> Decoded<Found> {

@@ -46,7 +46,7 @@ pub struct ReadSummary {
 pub(crate) enum Progress {
     Reading { bytes: u64, total: Option<u64> },
     Assembling { traces: usize, total: usize },
-    Scoring { runs: usize, total: usize },
+    Scoring { traces: usize, total: usize },
 }
 
 /// Reads files, folders or `-`, and hands over each run in order of first appearance, with all its feedback.
@@ -105,23 +105,23 @@ fn read_batches(
     .files(paths, &|bytes, total| progress(Progress::Reading { bytes, total }))?;
 
     let total = gathered.traces.len();
-    let (mut turns, mut traces, mut runs) = (Turns::new(total), 0, 0);
-    for batch in batches(&gathered.traces, BATCH_RUNS) {
+    let (mut turns, mut traces) = (Turns::new(total), 0);
+    for batch in batches(&gathered.traces, BATCH_RUNS).filter(|_| settings.feedback.conversations) {
         progress(Progress::Assembling { traces, total });
         let turn =
-            |trace| Ok(gathered.assemble(&reader, trace)?.map(|run| Turn::of(&settings.feedback, &run)));
-        let found = batch.par_iter().map(turn).collect::<anyhow::Result<Vec<_>>>()?;
-        (traces, runs) = (traces + batch.len(), runs + found.iter().flatten().count());
-        found.iter().flatten().flatten().try_for_each(|turn| turns.add(turn))?;
+            |trace| Ok(gathered.assemble(&reader, trace)?.and_then(|run| Turn::of(&settings.feedback, &run)));
+        let found = batch.par_iter().filter(|trace| trace.tells_of_user).map(turn);
+        found.collect::<anyhow::Result<Vec<_>>>()?.iter().flatten().try_for_each(|turn| turns.add(turn))?;
+        traces += batch.len();
     }
 
-    let (derived, mut done) = (turns.derive(&settings.feedback)?, 0);
+    let (derived, mut traces, mut runs) = (turns.derive(&settings.feedback)?, 0, 0);
     for batch in batches(&gathered.traces, batch_runs) {
-        progress(Progress::Scoring { runs: done, total: runs });
+        progress(Progress::Scoring { traces, total });
         let assembled = batch.par_iter().filter_map(|trace| gathered.assemble(&reader, trace).transpose());
         let mut assembled = assembled.collect::<anyhow::Result<Vec<_>>>()?;
         assembled.iter_mut().for_each(|run| derived.add_to(run));
-        done += assembled.len();
+        (traces, runs) = (traces + batch.len(), runs + assembled.len());
         each(assembled)?;
     }
     Ok(summarize(&gathered, remarks, runs))

@@ -301,7 +301,7 @@ impl<'a> Scalar<'a> {
     }
 
     fn bare(self) -> &'a str {
-        self.0.trim_matches('"')
+        self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(self.0)
     }
 
     fn text(self) -> Cow<'a, str> {
@@ -314,7 +314,7 @@ impl<'a> Scalar<'a> {
     #[inline]
     fn bytes(self) -> Cow<'a, [u8]> {
         match self.0.as_bytes() {
-            [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => Cow::Borrowed(plain),
+            [b'"', plain @ .., b'"'] if memchr::memchr(b'\\', plain).is_none() => Cow::Borrowed(plain),
             _ => Cow::Owned(self.text().into_owned().into_bytes()),
         }
     }
@@ -337,7 +337,7 @@ impl<'a> Scalar<'a> {
 
     fn id<const N: usize>(self) -> [u8; N] {
         let mut id = [0; N];
-        match hex::decode_to_slice(self.bare().trim_start_matches("0x"), &mut id) {
+        match const_hex::decode_to_slice(self.bare(), &mut id) {
             Ok(()) => id,
             Err(_) => self.base64().and_then(|bytes| bytes.try_into().ok()).unwrap_or([0; N]),
         }

@@ -2,7 +2,6 @@
 //!
 //! Both decoders borrow from the record and leave strings undecoded, because scoring reads few of them.
 
-pub(crate) mod blocks;
 mod json;
 mod limits;
 mod node;
@@ -21,6 +20,7 @@ use bytesize::ByteSize;
 
 pub(crate) use limits::Limits;
 pub(crate) use node::Node;
+pub(crate) use protobuf::is_framed;
 pub(crate) use span::{Attribute, Event, LogRecord, Origin, Span, Value, find};
 
 /// Two bytes on the wire can become a value in memory, so their number needs a bound of its own.
@@ -84,7 +84,7 @@ pub(crate) fn decode(
     }
     let text = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record).trim_ascii_start();
     // A protobuf request starts with a line feed and a length, and that length may be the code of `{`.
-    if text.starts_with(b"{") && !protobuf::is_framed(record) {
+    if text.starts_with(b"{") && !is_framed(record) {
         json::decode(text, limits.json_depth, sink)
     } else {
         protobuf::decode(record, signal, limits.json_depth, sink)

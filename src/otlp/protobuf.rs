@@ -79,7 +79,7 @@ impl<'a> Fields<'a> {
 }
 
 /// Whether the bytes are a series of resources, as every export request is.
-pub(super) fn is_framed(record: &[u8]) -> bool {
+pub(crate) fn is_framed(record: &[u8]) -> bool {
     let mut fields = Fields(record);
     while let Ok(Some((1, Wire::Bytes(resource)))) = fields.next() {
         if fields.0.is_empty() {

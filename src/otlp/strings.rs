@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use wide::u8x16;
 
-use super::blocks::{BLOCK, Block, Escapes, positions};
+use crate::blocks::{BLOCK, Block, Escapes, positions};
 
 /// Exporters that cut long attributes can cut a character in half, which must not cost the whole request.
 pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
@@ -44,8 +44,8 @@ pub(super) fn unquote(quoted: &str) -> Cow<'_, str> {
     for offset in (0..bytes.len()).step_by(BLOCK) {
         for escaped in positions(escapes.next(&Block::new(&bytes[offset..]))).map(|at| offset + at) {
             // The second half of a surrogate pair was read with the first.
-            let Some(length) = (escaped - 1).checked_sub(copied) else { continue };
-            append(&mut plain, &bytes[copied..], length);
+            let Some(unescaped) = (escaped - 1).checked_sub(copied) else { continue };
+            append(&mut plain, &bytes[copied..], unescaped);
             copied = escaped;
             if !matches!(bytes.get(escaped), Some(b'"' | b'\\' | b'/')) {
                 let (character, length) = escape(&text[escaped - 1..]);

@@ -149,6 +149,10 @@ fn random_value(random: &mut Rng, depth: u8) -> Value {
         1 => json!(random.bool()),
         2 => json!(random.i64(..) >> random.u8(..64)),
         3 => json!(random.f64() * 1e6),
+        // Where a length takes one more byte, for the string or for a message around it.
+        4 if random.u8(..8) == 0 => {
+            json!("a".repeat(random.choice([128, 128, 128, 16_384]).unwrap() - random.usize(..24)))
+        }
         4 | 5 => json!(random_text(random)),
         6 => several(random, 3, |random| random_value(random, depth + 1)).into(),
         _ => random_object(random, depth + 1),
@@ -228,7 +232,7 @@ impl Exporter {
     }
 
     fn id(&self, id: &[u8]) -> Value {
-        json!(if self.base64_ids { BASE64_STANDARD.encode(id) } else { hex::encode_upper(id) })
+        json!(if self.base64_ids { BASE64_STANDARD.encode(id) } else { const_hex::encode_upper(id) })
     }
 
     fn number(&self, number: impl Into<Value> + ToString) -> Value {

@@ -31,8 +31,8 @@ impl ProgressBar {
             Progress::Assembling { traces, total } => {
                 ("Assembling {bar:30} {pos} of {len} traces, {eta} left", traces as u64, total as u64)
             }
-            Progress::Scoring { runs, total } => {
-                ("Scoring    {bar:30} {pos} of {len} runs, {eta} left", runs as u64, total as u64)
+            Progress::Scoring { traces, total } => {
+                ("Scoring    {bar:30} {pos} of {len} traces, {eta} left", traces as u64, total as u64)
             }
         };
         if self.template.replace(template) != template {

@@ -45,6 +45,7 @@ pub(super) struct Runner<M: Machine> {
     busy: bool,
     /// The partition that goes first in the next step.
     turn: usize,
+    polled_at: Millis,
     committed_at: Millis,
     uncommitted_bytes: usize,
 }
@@ -71,6 +72,7 @@ impl<M: Machine> Runner<M> {
             waiting_for: Some("its first step".to_owned()),
             busy: false,
             turn: 0,
+            polled_at: 0,
             committed_at: 0,
             uncommitted_bytes: 0,
         }
@@ -86,7 +88,12 @@ impl<M: Machine> Runner<M> {
         };
         let jobs_out = self.partitions.iter().flatten().any(|partition| partition.jobs_out > 0);
         let gather = if jobs_out { GATHER_WITH_JOBS_OUT } else { self.stage.gather };
-        match session.poll(if self.busy { Duration::ZERO } else { host.patience(gather) })? {
+        // Records also gathered while the last step worked.
+        let worked = Duration::from_millis((host.now() - self.polled_at).unsigned_abs());
+        let gather = gather.saturating_sub(worked).max(gather / 4);
+        let polled = session.poll(if self.busy { Duration::ZERO } else { host.patience(gather) })?;
+        self.polled_at = host.now();
+        match polled {
             Polled::Revoked => {
                 self.release(host);
                 self.set_waiting(Some("a rebalance".to_owned()), host);

@@ -27,7 +27,7 @@ impl Capture {
         let trace_id = expected["scenarios"][scenario]["trace_id"].as_str().unwrap().to_owned();
         let bytes = std::fs::read(folder.join(format!("{scenario}.pb"))).unwrap();
         let request = ExportTraceServiceRequest::decode(bytes.as_slice()).unwrap();
-        let id = hex::decode(&trace_id).unwrap();
+        let id = const_hex::decode(&trace_id).unwrap();
         Self { setup: setup.to_owned(), scenario, trace_id, request }.keeping(|span| span.trace_id == id)
     }
 
@@ -44,7 +44,7 @@ impl Capture {
     /// The same run under the id that `number` stands for, in a conversation of its own.
     pub fn renumbered(&self, number: u64) -> Self {
         let mut copy = Self { trace_id: trace_id(number), ..self.clone() };
-        let id = hex::decode(&copy.trace_id).unwrap();
+        let id = const_hex::decode(&copy.trace_id).unwrap();
         for span in copy.spans_mut() {
             span.trace_id.clone_from(&id);
             for attribute in &mut span.attributes {
@@ -126,7 +126,7 @@ fn request_of(spans: ResourceSpans) -> Vec<u8> {
 /// A parentless span in a trace of its own.
 pub fn lone_span(number: u64, attributes: Vec<KeyValue>) -> Span {
     Span {
-        trace_id: hex::decode(trace_id(number)).unwrap(),
+        trace_id: const_hex::decode(trace_id(number)).unwrap(),
         span_id: vec![7; 8],
         name: "span".to_owned(),
         start_time_unix_nano: 1_800_000_000_000_000_000,

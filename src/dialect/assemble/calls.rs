@@ -11,7 +11,7 @@ use super::executions::{Execution, executions, same_tool};
 use super::tree::Tree;
 use super::turns::Turn;
 use crate::dialect::content::{parse_arguments, parse_content, parse_result, reads_as_refusal, same_value};
-use crate::dialect::fragment::{clip, to_hex};
+use crate::dialect::fragment::clip;
 use crate::dialect::stored::{Item, ItemKind};
 use crate::trajectory::{CallStatus, ToolCall};
 
@@ -304,7 +304,7 @@ impl<'a> Call<'a> {
             duration_ms: span.map(|span| super::milliseconds(span.duration)),
             step,
             result_step: None,
-            span_id: span.map(|span| to_hex(&span.id.to_be_bytes())),
+            span_id: span.map(|span| const_hex::encode(span.id.to_be_bytes())),
             agent: agent.map(str::to_owned),
             http_statuses: execution.map(|execution| execution.http_statuses).unwrap_or_default(),
             truncated: arguments_cut || outcome.cut,

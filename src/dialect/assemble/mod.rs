@@ -15,7 +15,7 @@ mod turns;
 use serde_json::Value;
 
 use super::conventions::content_switch;
-use super::fragment::{Items, timestamp, to_hex};
+use super::fragment::{Items, timestamp};
 use super::stored::{Item, ItemKind, Span, SpanKind};
 use crate::trajectory::{Evidence, Message, Role, Trajectory};
 use calls::Call;
@@ -122,7 +122,7 @@ fn identify(tree: &Tree<'_>, root: &Root, run: &mut Trajectory) {
             .or_else(|| tree.label(root_span, ItemKind::SpanName))
     };
     run.agent = tree.labelled_agent().or_else(named).map(str::to_owned);
-    run.root_span_id = root.complete.then(|| to_hex(&root_span.id.to_be_bytes()));
+    run.root_span_id = root.complete.then(|| const_hex::encode(root_span.id.to_be_bytes()));
 
     let timed = || {
         tree.nodes

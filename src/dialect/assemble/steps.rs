@@ -7,7 +7,7 @@ use super::milliseconds;
 use super::tree::Tree;
 use super::turns::Turn;
 use crate::dialect::content::parse_content;
-use crate::dialect::fragment::{timestamp, to_hex};
+use crate::dialect::fragment::timestamp;
 use crate::dialect::stored::{Item, ItemKind, Span, SpanKind};
 use crate::trajectory::{Step, StepKind, Trajectory};
 
@@ -70,7 +70,7 @@ pub(super) fn number<'a>(
             }
         };
         if let Some(node) = node.map(|node| &tree.nodes[node]) {
-            step.span_id = Some(to_hex(&node.span.id.to_be_bytes()));
+            step.span_id = Some(const_hex::encode(node.span.id.to_be_bytes()));
             step.agent = step.agent.or_else(|| node.agent.or(run.agent.as_deref()).map(str::to_owned));
             (step.started_at, step.duration_ms) =
                 (timestamp(node.span.start), Some(milliseconds(node.span.duration)));

@@ -75,7 +75,9 @@ impl<'v> Collector<'v> {
         *self.positions.entry(trace_id).or_insert_with(|| {
             // Room for a usual run, unless the record is a batch of thousands of small traces.
             let capacity = if self.traces.len() < 32 { 48 } else { 0 };
-            self.traces.push((Fragment::new(trace_id), Table::new(self.text_size, capacity)));
+            let mut fragment = Fragment::new(trace_id);
+            fragment.spans.reserve(capacity / 4);
+            self.traces.push((fragment, Table::new(self.text_size, capacity)));
             self.traces.len() - 1
         })
     }

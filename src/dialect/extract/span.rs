@@ -47,6 +47,8 @@ impl Extraction<'_, '_> {
             self.kept.http_status = status.map_or(0, |status| status as u32);
         }
         let is_outer = kind == SpanKind::Run || span.parent == 0 || span.has_remote_parent();
+        let is_labelled = is_outer || matches!(kind, SpanKind::Model | SpanKind::Tool);
+        self.kept.labels.reserve(if is_labelled { 12 } else { 0 });
         match kind {
             SpanKind::Model => self.model(span),
             SpanKind::Tool => self.tool(span, name),
@@ -55,7 +57,7 @@ impl Extraction<'_, '_> {
         }
         self.outcome(span);
         self.context();
-        if is_outer || matches!(kind, SpanKind::Model | SpanKind::Tool) {
+        if is_labelled {
             self.label(ItemKind::Agent, Field::Agent);
             let scope = (kind != SpanKind::Tool).then_some((ItemKind::Scope, &source.scope));
             for (kind, text) in source.labels.iter().map(|(kind, text)| (*kind, text)).chain(scope) {
@@ -84,7 +86,6 @@ impl Extraction<'_, '_> {
     }
 
     fn context(&mut self) {
-        self.kept.labels.reserve(8);
         self.label(ItemKind::Conversation, Field::ConversationId);
         self.label(ItemKind::UserId, Field::UserId);
         self.label(ItemKind::AgentVersion, Field::AgentVersion);
@@ -171,6 +172,7 @@ impl Extraction<'_, '_> {
 
     fn messages(&mut self) {
         let Self { table, reading, kept } = self;
+        kept.input.reserve(12);
         if let Some(text) = reading.text(Field::SystemPrompt) {
             let key = xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), u64::MAX);
             table.remember(Some(key), &mut kept.input, |table, into| {

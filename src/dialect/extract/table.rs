@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::dialect::content::parse_structure;
 use crate::dialect::fragment::{ItemId, Items, MAX_FRAGMENT_BYTES, Part, clip};
-use crate::dialect::messages::read_messages;
+use crate::dialect::messages::{read_element, read_messages};
 use crate::dialect::stored::{ItemKind, Span};
 use crate::dialect::vocabulary::Flattened;
 use crate::otlp::{Node, Value};
@@ -41,6 +41,8 @@ impl Table {
         Self {
             text_size,
             items: Items::with_capacity_and_hasher(capacity, Default::default()),
+            memory: HashMap::with_capacity_and_hasher(capacity / 4, Default::default()),
+            remembered: Vec::with_capacity(capacity / 2),
             ..Self::default()
         }
     }
@@ -84,10 +86,14 @@ impl Table {
         let first = into.len();
         read(self, into);
         if let Some(key) = key {
-            let start = self.remembered.len();
-            self.remembered.extend_from_slice(&into[first..]);
-            self.memory.insert(key, start..self.remembered.len());
+            self.keep(key, &into[first..]);
         }
+    }
+
+    fn keep(&mut self, key: u64, items: &[ItemId]) {
+        let start = self.remembered.len();
+        self.remembered.extend_from_slice(items);
+        self.memory.insert(key, start..self.remembered.len());
     }
 
     fn recall(&self, key: u64, into: &mut Vec<ItemId>) -> bool {
@@ -95,10 +101,12 @@ impl Table {
     }
 
     pub(super) fn read_node(&mut self, node: &Node<'_>, role: ItemKind, into: &mut Vec<ItemId>) -> bool {
-        read_messages(node, role, &mut |part| {
-            self.has_inline_definitions |= part.kind == ItemKind::Definitions;
-            into.push(self.add(part));
-        })
+        read_messages(node, role, &mut |part| into.push(self.add_read(part)))
+    }
+
+    fn add_read(&mut self, part: Part<'_>) -> ItemId {
+        self.has_inline_definitions |= part.kind == ItemKind::Definitions;
+        self.add(part)
     }
 
     /// Reads messages from JSON. Text that holds none is one message. False if it is JSON that was cut short.
@@ -124,36 +132,16 @@ impl Table {
 
     /// Like [`Self::read_text`] for a model's input, which mostly begins with the input of the call before it.
     pub(super) fn read_history(&mut self, text: &str, into: &mut Vec<ItemId>) -> bool {
-        // LangChain's wrapper holds nothing else.
-        let list =
-            if text.starts_with("{\"messages\":") && text.ends_with("]]}") { &text[12..] } else { text };
-        let mut rest = list.trim_start().trim_start_matches('[').trim_start();
-        if !list.trim_start().starts_with('[') || !rest.starts_with("{\"") {
+        let Some((mut rest, closing)) = open_list(text) else {
             return self.read_text(text, ItemKind::User, into);
-        }
-        let (first, key) = (into.len(), |message: &[u8]| xxh3_64_with_seed(message, 0));
+        };
+        let first = into.len();
         for position in 0.. {
-            let known = self.history.get(position).copied();
-            let known = known.filter(|length| {
-                rest.as_bytes().get(..*length).is_some_and(|message| self.recall(key(message), into))
-            });
-            let length = known.or_else(|| {
-                let mut messages = serde_json::Deserializer::from_str(rest).into_iter::<Node<'_>>();
-                let message = messages.next()?.ok().filter(|message| matches!(message, Node::Map(_)))?;
-                let length = messages.byte_offset();
-                self.remember(Some(key(&rest.as_bytes()[..length])), into, |table, into| {
-                    table.read_node(&message, ItemKind::User, into);
-                });
-                self.history.truncate(position);
-                self.history.push(length);
-                Some(length)
-            });
-            let Some(after) = length.and_then(|length| rest.get(length..)).map(str::trim_start) else {
-                break;
-            };
+            let Some(length) = self.read_message(rest, position, closing.len(), into) else { break };
+            let after = rest[length..].trim_ascii_start();
             match after.strip_prefix(',') {
-                Some(next) => rest = next.trim_start(),
-                None if matches!(after.trim_end(), "]" | "]]" | "]]}") && into.len() > first => return true,
+                Some(next) => rest = next.trim_ascii_start(),
+                None if after.trim_ascii_end() == closing && into.len() > first => return true,
                 None => break,
             }
         }
@@ -164,6 +152,32 @@ impl Table {
             into.extend(whole_messages);
         }
         complete
+    }
+
+    /// Reads the message that `text` begins with, and gives its length. It is not parsed if it was read before.
+    fn read_message(
+        &mut self,
+        text: &str,
+        position: usize,
+        depth: usize,
+        into: &mut Vec<ItemId>,
+    ) -> Option<usize> {
+        let key = |message: &str| xxh3_64_with_seed(message.as_bytes(), !(depth as u64));
+        let as_before = self.history.get(position).and_then(|length| text.get(..*length));
+        if let Some(message) = as_before.filter(|message| self.recall(key(message), into)) {
+            return Some(message.len());
+        }
+        let mut messages = serde_json::Deserializer::from_str(text).into_iter::<Node<'_>>();
+        let message = messages.next()?.ok().filter(|message| matches!(message, Node::Map(_)))?;
+        let (length, first) = (messages.byte_offset(), into.len());
+        let key = key(&text[..length]);
+        if !self.recall(key, into) {
+            read_element(&message, depth, &mut |part| into.push(self.add_read(part))).then_some(())?;
+            self.keep(key, &into[first..]);
+        }
+        self.history.truncate(position);
+        self.history.push(length);
+        Some(length)
     }
 
     /// Reads one element of a flattened list of messages.
@@ -255,6 +269,19 @@ impl Table {
     }
 }
 
+/// A list of objects from its first one on, and the brackets that must close it.
+fn open_list(text: &str) -> Option<(&str, &'static str)> {
+    // LangChain's wrapper holds nothing else.
+    let wrapped = text.strip_prefix("{\"messages\":").filter(|_| text.ends_with("]]}"));
+    let inside = wrapped.unwrap_or(text).trim_ascii_start().strip_prefix('[')?;
+    let (rest, closing) = match (wrapped, inside.strip_prefix('[')) {
+        (Some(_), nested) => (nested?, "]]}"),
+        (None, Some(nested)) => (nested, "]]"),
+        (None, None) => (inside, "]"),
+    };
+    Some((rest.trim_ascii_start(), closing)).filter(|(rest, _)| rest.starts_with("{\""))
+}
+
 /// A hash of some attributes. None if one is a list or a map, which are rare and not worth remembering.
 pub(super) fn source_key<'s>(
     seed: u64,
@@ -295,5 +322,51 @@ fn restore_lists(node: &mut Node<'_>) {
     if !entries.is_empty() && entries.iter().all(|(key, _)| key.parse::<u32>().is_ok()) {
         entries.sort_by_key(|(key, _)| key.parse::<u32>().ok());
         *node = Node::List(entries.drain(..).map(|(_, value)| value).collect());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ELEMENTS: &[&str] = &[
+        r#"{"role":"user","content":"Refund ORD-1"}"#,
+        r#"{"role":"user","content":"退款"}"#,
+        r#"{"role":"assistant","tool_calls":[{"id":"c","function":{"name":"refund","arguments":"{}"}}]}"#,
+        r#"{"role":"tool","tool_call_id":"c","content":"done"}"#,
+        r#"{"role":"user","content":["{\"role\":\"assistant\",\"content\":\"Hi\"}"]}"#,
+        r#"{"type":"human","data":{"content":"Thanks"}}"#,
+        r#"{"type":"text","text":"Thanks"}"#,
+        r#"{"type":"image"}"#,
+        r#"{"type":"reasoning"}"#,
+        r#"{"tools":[{"name":"refund"}],"system":"Be kind."}"#,
+        r#"{"size":1}"#,
+        r#""loose""#,
+        "[]",
+    ];
+
+    #[test]
+    fn a_history_read_message_by_message_is_the_history_read_whole() {
+        let mut random = fastrand::Rng::with_seed(9);
+        let mut streamed = 0;
+        for _ in 0..1500 {
+            let (mut table, mut history) = (Table::new(1000, 0), Vec::new());
+            for _ in 0..4 {
+                history.truncate(random.usize(..8));
+                history.extend((0..random.usize(1..3)).map(|_| *random.choice(ELEMENTS).unwrap()));
+                let brackets = [("[", "]"), (" [ ", "\n] "), ("[[", "]]"), ("{\"messages\": [[", "]]}")];
+                let (opening, mut closing) = random.choice(brackets).unwrap();
+                if random.u8(..8) == 0 {
+                    closing = random.choice(["]", "]]", "]]}", ""]).unwrap();
+                }
+                let text = format!("{opening}{}{closing}", history.join(random.choice([",", ", "]).unwrap()));
+                let (mut fast, mut plain) = (Vec::new(), Vec::new());
+                let complete = Table::new(1000, 0).read_text(&text, ItemKind::User, &mut plain);
+                assert_eq!(table.read_history(&text, &mut fast), complete, "{text}");
+                assert!(!complete || fast == plain, "{text}");
+                streamed += usize::from(table.history.len() == history.len());
+            }
+        }
+        assert!(streamed > 1000, "only {streamed} histories were read message by message");
     }
 }

@@ -243,6 +243,17 @@ fn the_model_calls_of_an_evaluator_are_not_the_agents() {
 }
 
 #[test]
+fn a_token_count_is_the_same_as_a_number_and_as_text() {
+    let mut random = fastrand::Rng::with_seed(8);
+    for count in (0..32).map(|bits| random.u32(..) >> bits) {
+        for written in [json!(count), json!(f64::from(count)), json!(count.to_string())] {
+            let root = with(agent(1, 0, (0, 9), "hosted"), json!({"gen_ai.usage.input_tokens": written}));
+            assert_eq!(run(vec![root]).input_tokens, Some(count.into()), "{written}");
+        }
+    }
+}
+
+#[test]
 fn an_agent_without_model_spans_is_read_from_its_own_messages() {
     let output =
         json!([asks("find", "c1", json!({"q": 1})), told("c1", "Error: closed"), says("It is closed.")]);

@@ -6,9 +6,9 @@ use serde::de::IgnoredAny;
 
 use super::brackets::Brackets;
 use super::{Content, Emit, Piece, Sizes};
+use crate::blocks::{BLOCK, Block, positions};
 use crate::formats::json_fault;
 use crate::otlp::Signal;
-use crate::otlp::blocks::{BLOCK, Block, positions};
 
 const MAX_DEPTH: usize = 128;
 

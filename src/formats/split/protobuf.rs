@@ -10,6 +10,9 @@ use crate::otlp::Signal;
 /// The tag of the repeated field that leads down from a request, a resource and a scope. Logs use the same.
 const CHILD_TAGS: [u8; 3] = [0x0a, 0x12, 0x12];
 
+/// The tag of the resource in its message, and of the scope in its own.
+const ORIGIN_TAG: u64 = 0x0a;
+
 /// One request, or several written end to end, which protobuf reads as one.
 pub(super) fn split(input: &mut dyn Read, sizes: Sizes, emit: Emit) -> io::Result<()> {
     let mut input = BufReader::new(input);
@@ -54,8 +57,14 @@ impl Splitter<'_> {
     }
 
     fn fields(&mut self, input: &mut dyn BufRead, level: usize, children: &mut Vec<u8>) -> io::Result<()> {
+        let mut was_cut = false;
         while !input.fill_buf()?.is_empty() {
             let tag = read_varint(input)?;
+            if was_cut && level > 0 && tag == ORIGIN_TAG {
+                let fault =
+                    "a resource or scope follows its spans in a large request; they were read without it";
+                (self.emit)(Piece { line: None, content: Content::Unreadable(fault.to_owned()) })?;
+            }
             let length = match tag & 7 {
                 0 => read_varint(input).map(|_| 0)?,
                 1 => 8,
@@ -67,6 +76,7 @@ impl Splitter<'_> {
             if is_child && length > self.sizes.piece as u64 && level + 1 < CHILD_TAGS.len() {
                 self.flush(children)?;
                 self.nested(input, length)?;
+                was_cut = true;
             } else if length > self.sizes.limit.saturating_sub(self.headers[level].len()) as u64 {
                 skip(input, length)?;
                 (self.emit)(Piece { line: None, content: Content::Unreadable(self.sizes.too_large()) })?;
@@ -79,6 +89,7 @@ impl Splitter<'_> {
             }
             if children.len() >= self.sizes.piece {
                 self.flush(children)?;
+                was_cut = true;
             }
         }
         Ok(())

@@ -175,6 +175,24 @@ fn spans_are_not_parted_from_a_resource_that_follows_them() {
 }
 
 #[test]
+fn a_protobuf_resource_that_comes_too_late_for_its_spans_is_reported() {
+    let scope_spans = vec![ScopeSpans { spans: vec![Span::default(); 40], ..Default::default() }];
+    let late = [
+        ResourceSpans { scope_spans, ..Default::default() }.encode_to_vec(),
+        ResourceSpans { resource: Some(Resource::default()), ..Default::default() }.encode_to_vec(),
+    ]
+    .concat();
+    let request = [&[0x0a, late.len() as u8], &late[..]].concat();
+    let is_reported = |sizes| {
+        let is_fault =
+            |piece: &Piece| matches!(&piece.content, Content::Unreadable(why) if why.contains("follows"));
+        pieces(&request, sizes).iter().any(is_fault)
+    };
+    assert!(is_reported(Sizes { piece: 64, limit: 4096 }));
+    assert!(!is_reported(ROOMY));
+}
+
+#[test]
 fn protobuf_logs_are_told_from_traces() {
     let log_records = vec![LogRecord { time_unix_nano: 1, trace_id: vec![1; 16], ..Default::default() }];
     let scope_logs = vec![ScopeLogs { log_records, ..Default::default() }];

@@ -6,19 +6,28 @@ use super::Hit;
 use super::config::Kind;
 use super::fold::{Folded, digit_count, head, is_unspaced, is_word_letter, tail};
 use super::keys::{Keys, Meaning, describes_thing, is_plausible};
+use crate::blocks::{self, Block};
 
 /// No labelled value is read further, which keeps the search linear.
 const LONGEST_VALUE: usize = 512;
 
 pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
+    find_at(may_follow_label, keys, folded, hits);
+}
+
+fn find_at(places: impl Fn(&Block, bool) -> u64, keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
     let text: &str = &folded.text;
     let bytes = text.as_bytes();
-    let (mut done, has_flags) = (0, text.contains("--"));
-    let last_word = |at: usize| tail(&text[..at], 48).rsplit([' ', '<']).next().unwrap_or_default();
-    for at in 1..bytes.len() {
+    let (mut done, has_flags) = (1, text.contains("--"));
+    let parts_words = |c: char| c.is_ascii_whitespace() || matches!(c, '<' | '"' | '\'' | '`' | '(');
+    let last_word = |at: usize| tail(&text[..at], 48).rsplit(parts_words).next().unwrap_or_default();
+    let try_at = |at: usize| {
+        if at < done {
+            return;
+        }
         let (previous, rest) = (bytes[at - 1], &bytes[at..]);
+        // A new arm needs its place in `may_follow_label`.
         let separator = match rest {
-            _ if at < done => continue,
             [b':' | b'=', ..] => 1,
             [b'>', ..] if !last_word(at).starts_with('/') && tail(&text[..at], 48).contains('<') => 1,
             [b' ', next, ..] if has_flags && *next != b'-' && last_word(at).starts_with("--") => 1,
@@ -30,7 +39,7 @@ pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
             [b' ', b'A'..=b'Z', ..] if previous == b'm' && introduces(text, at) => 1,
             [first, ..] if first.is_ascii_alphanumeric() && !previous.is_ascii() => 0,
             [0xe0..=0xef, ..] if text[at..].starts_with(['是', '为', '叫']) => 3,
-            _ => continue,
+            _ => return,
         };
         let Some(kind) = (if introduces(text, at) {
             Some(Kind::Name)
@@ -39,7 +48,7 @@ pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
         } else {
             label_before(keys, text, at)
         }) else {
-            continue;
+            return;
         };
         let own = || tail(&text[..at], 16).to_ascii_lowercase().ends_with("my password");
         let assigned = matches!(rest[0], b':' | b'=') || own();
@@ -56,7 +65,17 @@ pub(super) fn find(keys: &Keys, folded: &Folded<'_>, hits: &mut Vec<Hit>) {
             done = range.end;
             hits.push(Hit { range, kind, certain: true });
         }
-    }
+    };
+    blocks::visit(bytes, |block| places(block, has_flags), try_at);
+}
+
+/// Every place at which `find_at` could see a separator, and some more.
+fn may_follow_label(block: &Block, has_flags: bool) -> u64 {
+    // Their neighbours lie in other blocks.
+    const EDGES: u64 = 1 << 63 | 1;
+    let beyond_ascii = block.between(0x80, 0xff);
+    let beside = if has_flags { u64::MAX } else { block.any_of(*b"i") >> 1 | block.any_of(*b"m") << 1 };
+    block.between(b'0', b'>') | block.any_of(*b" ") & beside | beyond_ascii | beyond_ascii << 1 | EDGES
 }
 
 /// Whether a speaker names themselves here. "I'm" needs a full name after it, unlike in "I'm Gold".
@@ -186,4 +205,21 @@ fn bare_secret(text: &str, assigned: bool) -> &str {
     let is_remark =
         word.ends_with("ed") || ["missing", "invalid", "incorrect", "correct", "string"].contains(&word);
     if word.len() >= 3 && (!is_prose || (stands_alone && !is_remark)) { word } else { "" }
+}
+
+#[test]
+fn no_label_is_missed_by_trying_only_likely_places() {
+    let words = "password|--token|<token>|</token>|name|zip|phone|I'm|I am|我|叫|住|在|密码|电话|是|为|:|=| | | is |'\
+        |Ann Lee|x1y2z3|94110|2025550143|张三|北京市|\n";
+    let (words, keys) = (Vec::from_iter(words.split('|')), Keys::new(&Default::default()));
+    let (mut random, mut found) = (fastrand::Rng::with_seed(6), 0);
+    for _ in 0..5000 {
+        let text: String = (0..random.usize(..40)).map(|_| *random.choice(&words).unwrap()).collect();
+        let (folded, mut fast, mut plain) = (Folded::new(&text), Vec::new(), Vec::new());
+        find(&keys, &folded, &mut fast);
+        find_at(|_, _| u64::MAX, &keys, &folded, &mut plain);
+        assert_eq!(fast, plain, "{text:?}");
+        found += plain.len();
+    }
+    assert!(found > 500, "only {found} labelled values");
 }

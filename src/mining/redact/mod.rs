@@ -3,6 +3,7 @@
 //! A run is read twice. The first pass learns its sensitive values, by shape, by key and by label. The second
 //! replaces them wherever they stand, so a name from a tool's result also goes from the model's greeting.
 
+mod briefing;
 mod config;
 mod fold;
 mod keys;
@@ -13,19 +14,18 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
-use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
 use regex::Regex;
 
+use briefing::Briefings;
 use config::Kind;
 pub(crate) use config::RedactionConfig;
 use keys::Keys;
 use pass::{Pass, Place};
 
-use crate::memo::Memo;
-use crate::trajectory::{ToolDefinition, Trajectory};
+use crate::trajectory::Trajectory;
 use crate::verdict::{CheckStatus, Verdict};
 
 /// One value gets one placeholder throughout a run, whichever of these methods writes it.
@@ -35,11 +35,11 @@ pub(crate) struct Redactor {
     keep: Vec<Kind>,
     keys: Keys,
     patterns: Vec<(String, Regex)>,
-    /// Lists of tools, and whether a pass learns nothing from them.
-    tools: Memo<(Arc<[ToolDefinition]>, bool)>,
+    briefings: Briefings,
 }
 
 /// A sensitive value in folded text.
+#[derive(Debug, PartialEq)]
 struct Hit {
     range: Range<usize>,
     kind: Kind,
@@ -55,7 +55,7 @@ impl Redactor {
             keep: config.keep.clone(),
             keys: Keys::new(config),
             patterns,
-            tools: Memo::new(),
+            briefings: Briefings::new(),
         })
     }
 
@@ -140,27 +140,17 @@ impl Redactor {
         let opening = run.history.iter().map(|message| &message.text).chain(&run.user_goal);
         let steps = run.steps.iter().flat_map(|step| step.text.iter().chain(&step.error));
         let errors = run.tool_calls.iter().filter_map(|call| call.error.as_ref());
-        let rest = [&run.final_output, &run.error, &run.user_id, &run.conversation_id, &run.system_prompt];
+        let rest = [&run.final_output, &run.error, &run.user_id, &run.conversation_id];
+        // The goal and the answer are steps too.
+        let mut seen = foldhash::HashSet::with_capacity_and_hasher(16, Default::default());
         for text in opening.chain(steps).chain(errors).chain(rest.into_iter().flatten()) {
-            pass.text(text);
+            if seen.insert(text) {
+                pass.text(text);
+            }
         }
-        if !self.teach_nothing(&run.tool_definitions) {
-            learn_tools(&mut pass, &run.tool_definitions);
-        }
+        self.briefings.teach(self, &mut pass, run);
         pass.start_replacing();
         pass
-    }
-
-    /// An agent offers the same tools in every run, and their definitions are mostly far longer than the run.
-    fn teach_nothing(&self, tools: &Arc<[ToolDefinition]>) -> bool {
-        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-        tools.iter().for_each(|tool| (&tool.name, &tool.description).hash(&mut hasher));
-        let read = || {
-            let mut pass = Pass::learning(self, std::iter::empty());
-            learn_tools(&mut pass, tools);
-            ((Arc::clone(tools), pass.is_blank()), serde_json::to_vec(tools).map_or(0, |json| json.len()))
-        };
-        self.tools.recall(hasher.finish(), |(known, _)| Arc::ptr_eq(known, tools) || known == tools, read).1
     }
 
     fn label(&self, kind: Kind) -> &str {
@@ -178,13 +168,6 @@ impl Redactor {
             Kind::Private => "PRIVATE",
             Kind::Pattern(index) => &self.patterns[index].0,
         }
-    }
-}
-
-fn learn_tools(pass: &mut Pass<'_>, tools: &[ToolDefinition]) {
-    for tool in tools {
-        tool.description.as_ref().and_then(|description| pass.text(description));
-        tool.parameters.as_ref().and_then(|schema| pass.json(schema, Place::Schema));
     }
 }
 

@@ -57,9 +57,14 @@ impl<'a> Pass<'a> {
         self.ledger.is_empty()
     }
 
-    /// Whether it holds nothing that could bear on any other text.
-    pub(super) fn is_blank(&self) -> bool {
-        self.ledger.is_empty() && !self.ledger.has_references() && self.things.is_empty()
+    /// The names of things that it read, provided that it learned nothing else.
+    pub(super) fn into_only_things(self) -> Option<Vec<String>> {
+        let read = self.things.into_iter().filter(|name| matches!(name, Cow::Owned(_)));
+        (self.ledger.is_empty() && !self.ledger.has_references()).then(|| read.map(Cow::into_owned).collect())
+    }
+
+    pub(super) fn note_things(&mut self, names: &[String]) {
+        self.things.extend(names.iter().cloned().map(Cow::Owned));
     }
 
     pub(super) fn start_replacing(&mut self) {

@@ -9,6 +9,7 @@ use regex::Regex;
 use super::Hit;
 use super::config::Kind;
 use super::fold::{digit_count, stands_alone, tail};
+use crate::blocks;
 
 struct Shape {
     kind: Kind,
@@ -29,7 +30,7 @@ const SHAPES: &[Shape] = &[
     },
     Shape {
         kind: Kind::Secret,
-        possible: |text| text.longest_word >= 13,
+        possible: |text| text.bytes >= 13,
         pattern: concat!(
             r"(?-u)\b(?:(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|gsk_",
             r"|npm_|pypi-|AIza|ya29\.)[\w-]{10,}|SG\.[\w-]{16,}\.[\w-]+|(?:AKIA|ASIA|LTAI)[A-Za-z0-9]{12,}",
@@ -39,7 +40,7 @@ const SHAPES: &[Shape] = &[
     },
     Shape {
         kind: Kind::Secret,
-        possible: |text| text.longest_word >= 8,
+        possible: |text| text.bytes >= 15,
         pattern: r"(?-u)(?:[Bb]earer|BEARER|: Basic) ([\w.~+/=-]{8,})",
         confirm: random_looking,
     },
@@ -109,7 +110,7 @@ const SHAPES: &[Shape] = &[
     },
     Shape {
         kind: Kind::Address,
-        possible: |text| text.number_before_capital,
+        possible: |text| text.house_number,
         pattern: concat!(
             r"(?-u)\d{1,5} (?:[A-Z][a-z]{0,20}\.? |\d{1,3}(?:st|nd|rd|th) ){1,3}",
             r"(?:Street|St|Avenue|Ave|Road|Rd|Drive|Lane|Boulevard|Blvd|Court|Terrace|Parkway)\b"
@@ -123,6 +124,7 @@ static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; S
 /// What one pass over a text's bytes tells about it.
 #[derive(Default)]
 struct Census {
+    bytes: usize,
     digits: usize,
     at_signs: usize,
     colons: usize,
@@ -130,49 +132,46 @@ struct Census {
     dots: usize,
     pluses: usize,
     double_colon: bool,
-    number_before_capital: bool,
+    /// A digit, a space, and a capital or another digit.
+    house_number: bool,
     /// The most digits with only spaces and punctuation between them.
     longest_number: usize,
-    /// The longest stretch of ASCII without a space.
-    longest_word: usize,
 }
 
 impl Census {
     fn of(text: &str) -> Self {
-        let mut census = Self::default();
-        let (mut number, mut word, mut previous) = (0, 0, [0; 2]);
-        for byte in text.bytes() {
-            match byte {
-                b'0'..=b'9' => {
-                    census.digits += 1;
-                    number += 1;
-                    census.longest_number = census.longest_number.max(number);
-                }
-                b'-' => census.dashes += 1,
-                b'.' => census.dots += 1,
-                b' ' | b'(' | b')' => {}
-                _ => {
-                    number = 0;
-                    census.at_signs += usize::from(byte == b'@');
-                    census.pluses += usize::from(byte == b'+');
-                    census.colons += usize::from(byte == b':');
-                    census.double_colon |= byte == b':' && previous[1] == b':';
-                    census.number_before_capital |= byte.is_ascii_uppercase()
-                        && matches!(previous, [b'0'..=b'9' | b'h' | b't' | b'd', b' '])
-                        && census.digits > 0;
-                }
+        let (mut census, bytes) = (Self { bytes: text.len(), ..Self::default() }, text.as_bytes());
+        let (mut number, mut number_end) = (0, 0);
+        let count = |at: usize| match bytes[at] {
+            b'0'..=b'9' => {
+                let goes_on = bytes[number_end..at].iter().all(|byte| b" -.()".contains(byte));
+                (number, number_end) = (if goes_on { number + 1 } else { 1 }, at + 1);
+                census.digits += 1;
+                census.longest_number = census.longest_number.max(number);
+                census.house_number |= matches!(bytes[at..], [_, b' ', b'A'..=b'Z' | b'0'..=b'9', ..]);
             }
-            word = if byte.is_ascii_graphic() { word + 1 } else { 0 };
-            census.longest_word = census.longest_word.max(word);
-            previous = [previous[1], byte];
-        }
+            b':' => {
+                census.colons += 1;
+                census.double_colon |= bytes[..at].ends_with(b":");
+            }
+            b'-' => census.dashes += 1,
+            b'.' => census.dots += 1,
+            b'@' => census.at_signs += 1,
+            b'+' => census.pluses += 1,
+            _ => {}
+        };
+        blocks::visit(bytes, |block| block.between(b'+', b'@'), count);
         census
     }
 }
 
 pub(super) fn find(text: &str, hits: &mut Vec<Hit>) {
     let census = Census::of(text);
-    for (shape, compiled) in SHAPES.iter().zip(&COMPILED).filter(|(shape, _)| (shape.possible)(&census)) {
+    find_among(|shape| (shape.possible)(&census), text, hits);
+}
+
+fn find_among(wanted: impl Fn(&Shape) -> bool, text: &str, hits: &mut Vec<Hit>) {
+    for (shape, compiled) in SHAPES.iter().zip(&COMPILED).filter(|(shape, _)| wanted(shape)) {
         let regex =
             compiled.get_or_init(|| Regex::new(shape.pattern).expect("the tests compile every shape"));
         let mut from = 0;
@@ -298,5 +297,28 @@ fn ip_address(found: &str) -> Option<usize> {
 fn every_shape_compiles() {
     for shape in SHAPES {
         assert!(Regex::new(shape.pattern).unwrap().captures_len() <= 2);
+    }
+}
+
+#[test]
+fn the_census_rules_out_no_shape_that_is_there() {
+    let values = "a@b.co|hf_0123456789|Bearer 0a1b2c3d|://:p@|-----BEGIN PRIVATE KEY-----|11010519491231002X\
+        |110105 19491231 002X|123-45-6789|123 45 6789|NO9386011117947|GB82 WEST 1234 5698 7654 32|4222222222222\
+        |MT84 MALT 0110 0001 2345 MTLC AST0 01S|4111.1111.1111.1111|(202) 555-0143|01.23.45.67.89|+49301234\
+        |+44 (20) 7946|8.8.4.4|fe80::a|1:2:3:4:5:6:7:8|1 Elm St|1 5th Ave";
+    let mut random = fastrand::Rng::with_seed(5);
+    for value in values.split('|') {
+        for round in 0..60 {
+            let mut text = format!("{}{value}", "\n".repeat(random.usize(..2) * random.usize(40..70)));
+            for _ in 0..round % 3 {
+                let at = text.len() - random.usize(1..=value.len());
+                text.replace_range(at..=at, &char::from(random.choice(*b"09 .-():+Aa").unwrap()).to_string());
+            }
+            let (mut fast, mut plain) = (Vec::new(), Vec::new());
+            find(&text, &mut fast);
+            find_among(|_| true, &text, &mut plain);
+            assert!(round > 0 || !plain.is_empty(), "{text:?} has no shape");
+            assert_eq!(fast, plain, "{text:?}");
+        }
     }
 }

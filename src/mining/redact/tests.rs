@@ -188,6 +188,40 @@ fn the_configuration_adds_and_removes_kinds() {
 }
 
 #[test]
+fn a_harmless_prompt_or_tool_does_not_excuse_the_next_runs() {
+    let redactor = redactor(json!({}));
+    let answer = |prompt: &str, description: &str| {
+        let tools = json!([{"name": "greet", "description": description}]);
+        let run = run(json!({"system_prompt": prompt, "tool_definitions": tools, "final_output": "Hi Ann"}));
+        redactor.trajectory(&run).final_output.unwrap()
+    };
+    for _ in 0..2 {
+        assert_eq!(answer("Be kind.", "Greets."), "Hi Ann");
+        assert_eq!(answer("Be kind. first_name: Ann", "Greets."), "Hi [NAME_1]");
+        assert_eq!(answer("Be kind.", "Greets. first_name: Ann"), "Hi [NAME_1]");
+    }
+}
+
+#[test]
+fn a_label_is_read_wherever_in_a_long_text_it_stands() {
+    let labelled =
+        ["password=x1y2z3", "my zip is 94110", "I'm Ann Lee", "--token x1y2z3", "密码x1y2z3", "zip 94110"];
+    for (label, indent) in labelled.into_iter().flat_map(|label| (40..70).map(move |indent| (label, indent)))
+    {
+        let (alone, lead) = (text(label), "\n".repeat(indent));
+        assert_ne!(alone, label);
+        assert_eq!(text(&format!("{lead}{label}")), format!("{lead}{alone}"));
+    }
+}
+
+#[test]
+fn a_flag_is_a_label_whatever_comes_before_it() {
+    for lead in ["", "login ", "login \\\n", "login\t", "Run `", "args: \"", "args: '", "("] {
+        assert_eq!(text(&format!("{lead}--token x1y2z3")), format!("{lead}--token [SECRET_1]"));
+    }
+}
+
+#[test]
 fn redacting_twice_changes_nothing() {
     let once = result_and_answer(json!({"name": "Ann Lee", "token": "t0ps3cret"}), "password: 'x1y2z3', Ann");
     assert_eq!(result_and_answer(once.0.clone(), &once.1), once);

@@ -113,7 +113,7 @@ fn late_spans_that_clear_a_run_withdraw_its_sample() {
         let output = format!(r#"[{{"role":"assistant","parts":[{{"type":"text","content":"{text}"}}]}}]"#);
         let mut span = traces::lone_span(0, vec![attribute("gen_ai.operation.name", "chat")]);
         span.attributes.push(attribute("gen_ai.output.messages", &output));
-        (span.trace_id, span.span_id) = (hex::decode(&run.trace_id).unwrap(), vec![id; 8]);
+        (span.trace_id, span.span_id) = (const_hex::decode(&run.trace_id).unwrap(), vec![id; 8]);
         span.start_time_unix_nano += u64::from(id) * 1_000_000_000;
         span.end_time_unix_nano += u64::from(id) * 1_000_000_000;
         traces::spans_record(vec![span])

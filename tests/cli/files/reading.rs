@@ -228,7 +228,13 @@ fn trajectories_and_failure_samples_score_as_their_runs_did() {
 fn bytes_in_memory_give_the_runs_that_files_do() {
     let config = jev::Config::from_yaml("{}").unwrap();
     let reader = jev::TraceReader::new(&config).unwrap();
-    for path in [data("traces/strands/healed.pb"), data("formats/flat.jsonl")] {
+    let setups = ["traces", "frameworks"].into_iter().flat_map(|set| std::fs::read_dir(data(set)).unwrap());
+    let files = setups.filter_map(|setup| std::fs::read_dir(setup.unwrap().path()).ok()).flatten();
+    let captures =
+        files.map(|file| file.unwrap().path()).filter(|path| path.extension() == Some("pb".as_ref()));
+    let captures = Vec::from_iter(captures.filter(|path| !path.to_string_lossy().contains("logs")));
+    assert!(captures.len() > 40);
+    for path in captures.into_iter().chain([data("formats/flat.jsonl")]) {
         let mut from_file = Vec::new();
         let mut keep = |run| {
             from_file.push(run);

@@ -62,7 +62,9 @@ fn posted_feedback_reaches_its_run_and_bad_posts_are_refused() {
         assert_eq!(response.status(), 400);
         assert!(response.text().unwrap().contains(problem), "{problem}");
     }
-    assert_eq!(post(json!({"trace_id": trace_id(1).to_uppercase(), "action": "Thumbs_Down"})).status(), 202);
+    // Python's console exporter prints ids with this prefix.
+    let written = format!("0x{}", trace_id(1).to_uppercase());
+    assert_eq!(post(json!({"trace_id": written, "action": "Thumbs_Down"})).status(), 202);
     service.send_spans(turn(1, 0, "Book Friday"));
     service.await_metric("jev_feedback_total", &[r#"polarity="negative""#], 1.0);
 }

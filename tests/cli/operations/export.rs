@@ -69,7 +69,7 @@ fn a_verdict_becomes_evaluation_events_on_the_spans_it_is_about() {
         logs.scope_logs.into_iter().chain(rest).flat_map(|scope| scope.log_records).collect();
     for event in &events {
         assert_eq!(event.event_name, "gen_ai.evaluation.result");
-        assert_eq!(hex::encode(&event.trace_id), run.trace_id);
+        assert_eq!(const_hex::encode(&event.trace_id), run.trace_id);
     }
     let named =
         |name| events.iter().find(|event| value(&event.attributes, "gen_ai.evaluation.name") == text(name));

@@ -1,4 +1,4 @@
-//! JSON text 64 bytes at a time, with one bit for each byte.
+//! Text 64 bytes at a time, with one bit for each byte.
 
 use wide::u8x16;
 
@@ -24,6 +24,17 @@ impl Block {
         let find = |lane: &u8x16| {
             wanted.iter().fold(u8x16::splat(0), |found, byte| found | lane.simd_eq(u8x16::splat(*byte)))
         };
+        self.bits(find)
+    }
+
+    /// The bytes from `first` to `last`.
+    #[inline(always)]
+    pub(crate) fn between(&self, first: u8, last: u8) -> u64 {
+        self.bits(|lane| lane.max(u8x16::splat(first)).min(u8x16::splat(last)).simd_eq(*lane))
+    }
+
+    #[inline(always)]
+    fn bits(&self, find: impl Fn(&u8x16) -> u8x16) -> u64 {
         self.0.iter().rev().fold(0, |bits, lane| bits << 16 | u64::from(find(lane).to_bitmask()))
     }
 }
@@ -57,6 +68,15 @@ impl Escapes {
     }
 }
 
+/// Visits, in order, each position in the text that `select` marks.
+#[inline(always)]
+pub(crate) fn visit(text: &[u8], select: impl Fn(&Block) -> u64, mut visit: impl FnMut(usize)) {
+    for offset in (0..text.len()).step_by(BLOCK) {
+        let in_text = u64::MAX >> BLOCK.saturating_sub(text.len() - offset);
+        positions(select(&Block::new(&text[offset..])) & in_text).for_each(|at| visit(offset + at));
+    }
+}
+
 /// The positions of the bits that are set, lowest first.
 #[inline(always)]
 pub(crate) fn positions(mut bits: u64) -> impl Iterator<Item = usize> {
@@ -65,4 +85,17 @@ pub(crate) fn positions(mut bits: u64) -> impl Iterator<Item = usize> {
         bits &= bits.wrapping_sub(1);
         position
     })
+}
+
+#[test]
+fn blocks_select_the_bytes_that_a_plain_filter_selects() {
+    let mut random = fastrand::Rng::with_seed(6);
+    for _ in 0..1000 {
+        let text: Vec<u8> = (0..random.usize(..200)).map(|_| random.u8(..)).collect();
+        let first = random.u8(..);
+        let (last, mut found) = (random.u8(first..), Vec::new());
+        visit(&text, |block| block.between(first, last) | block.any_of(*b" a"), |at| found.push(at));
+        let plain = |at: &usize| (first..=last).contains(&text[*at]) || b" a".contains(&text[*at]);
+        assert_eq!(found, (0..text.len()).filter(plain).collect::<Vec<_>>());
+    }
 }

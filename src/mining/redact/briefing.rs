@@ -1,0 +1,95 @@
+//! An agent's system prompt and tools. They are mostly longer than the run, the same in every run, and harmless.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use super::Redactor;
+use super::pass::{Pass, Place};
+use crate::memo::Memo;
+use crate::trajectory::{ToolDefinition, Trajectory};
+
+#[derive(Debug)]
+pub(super) struct Briefings(Memo<Briefing>);
+
+#[derive(Debug)]
+struct Briefing {
+    prompt: Option<String>,
+    tools: Arc<[ToolDefinition]>,
+    /// The names of things in it. None if it holds more that a pass would learn.
+    things: Option<Vec<String>>,
+}
+
+impl Briefings {
+    pub(super) fn new() -> Self {
+        Self(Memo::new())
+    }
+
+    /// Leaves the pass as if it had read the run's prompt and tools.
+    pub(super) fn teach(&self, redactor: &Redactor, pass: &mut Pass<'_>, run: &Trajectory) {
+        let (prompt, tools) = (&run.system_prompt, &run.tool_definitions);
+        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+        prompt.hash(&mut hasher);
+        tools.iter().for_each(|tool| tool.name.hash(&mut hasher));
+        let is_same = |known: &Briefing| {
+            known.prompt == *prompt && (Arc::ptr_eq(&known.tools, tools) || known.tools == *tools)
+        };
+        let read = || {
+            let mut pass = Pass::learning(redactor, tools.iter().map(|tool| tool.name.as_str()));
+            learn(&mut pass, run);
+            let bytes = serde_json::to_vec(&(prompt, tools)).map_or(0, |json| json.len());
+            (
+                Briefing {
+                    prompt: prompt.clone(),
+                    tools: Arc::clone(tools),
+                    things: pass.into_only_things(),
+                },
+                bytes,
+            )
+        };
+        match &self.0.recall(hasher.finish(), is_same, read).things {
+            Some(things) => pass.note_things(things),
+            None => learn(pass, run),
+        }
+    }
+}
+
+fn learn(pass: &mut Pass<'_>, run: &Trajectory) {
+    run.system_prompt.as_ref().and_then(|prompt| pass.text(prompt));
+    for tool in run.tool_definitions.iter() {
+        tool.description.as_ref().and_then(|description| pass.text(description));
+        tool.parameters.as_ref().and_then(|schema| pass.json(schema, Place::Schema));
+    }
+}
+
+#[test]
+fn a_remembered_briefing_teaches_what_reading_it_would() {
+    let sentences = [
+        "Be kind.",
+        "first_name: Ann",
+        "Write to help@shop.example",
+        r#"{"products": [{"name": "Desk Lamp"}]}"#,
+        r#"{"order_id": "13812345678"}"#,
+        "name: Desk Lamp",
+        "name: Greet",
+    ];
+    let probe = "Ann, name: Desk Lamp, name: Greet, 13812345678, ann@home.example, help@shop.example";
+    let redactor = Redactor::new(&Default::default()).unwrap();
+    let (mut random, mut outcomes) = (fastrand::Rng::with_seed(7), std::collections::HashSet::new());
+    for _ in 0..1000 {
+        let mut say = || [(); 2].map(|()| random.choice(sentences).unwrap()).join("\n");
+        let tools = serde_json::json!([{"name": "Greet", "description": say()}]);
+        let run = serde_json::json!({"system_prompt": say(), "tool_definitions": tools});
+        let (run, said): (Trajectory, _) = (serde_json::from_value(run).unwrap(), say());
+        let redacted = |brief: &dyn Fn(&mut Pass<'_>)| {
+            let mut pass = Pass::learning(&redactor, std::iter::once("Greet"));
+            pass.text(&said);
+            brief(&mut pass);
+            pass.start_replacing();
+            pass.text(probe)
+        };
+        let plain = redacted(&|pass| learn(pass, &run));
+        assert_eq!(redacted(&|pass| redactor.briefings.teach(&redactor, pass, &run)), plain, "{run:?}");
+        outcomes.insert(plain);
+    }
+    assert!(outcomes.len() > 4, "{outcomes:?}");
+}
