@@ -99,7 +99,7 @@ impl Stages {
     pub(super) fn cases_room(&self) -> Room {
         let memory = self.settings.memory;
         Room {
-            cache_bytes: memory.share(12) / usize::from(self.settings.topics.partitions),
+            cache_bytes: memory.share(8) / usize::from(self.settings.topics.partitions),
             step_bytes: memory.share(128),
             cases: self.tables.in_memory().then_some((memory.share(8) / CASE_BYTES) as u64),
         }

@@ -14,6 +14,8 @@ use crate::pipeline::{MemoryBudget, Source, Table};
 /// Another layout would go in another folder, and be filled from the changelogs.
 const FOLDER: &str = "tables-v1";
 const LEAST_JOURNAL: u64 = 64 << 20;
+/// fjall's first worker spins while all others are compacting, and a lone one can block on its own queue.
+const WORKERS: usize = 3;
 
 pub(crate) struct Store {
     database: Database,
@@ -29,7 +31,11 @@ impl Store {
         let folder = state_dir.join(FOLDER);
         let open = || {
             let builder = Database::builder(&folder).cache_size(memory.share(32) as u64);
-            builder.max_journaling_size(LEAST_JOURNAL).max_cached_files(Some(256)).worker_threads(2).open()
+            builder
+                .max_journaling_size(LEAST_JOURNAL)
+                .max_cached_files(Some(256))
+                .worker_threads(WORKERS)
+                .open()
         };
         let database = match open() {
             Ok(database) => database,

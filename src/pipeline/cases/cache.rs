@@ -4,37 +4,76 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
+use crate::pipeline::Millis;
+
 /// What the map and the allocator add to each fact.
 const OVERHEAD: usize = 128;
 
+/// Cases close in about the order that they opened. So when it is full, dropping the oldest fact for the newest would
+/// lose each one just before its use. It turns the newest away instead, unless the oldest has outstayed a usual case.
 pub(super) struct FactCache {
-    by_offset: BTreeMap<i64, Bytes>,
+    by_offset: BTreeMap<i64, (Millis, Bytes)>,
     bytes: usize,
     budget: usize,
+    usual_stay: Millis,
 }
 
 impl FactCache {
-    pub(super) fn new(budget: usize) -> Self {
-        Self { by_offset: BTreeMap::new(), bytes: 0, budget }
+    pub(super) fn new(budget: usize, usual_stay: Millis) -> Self {
+        Self { by_offset: BTreeMap::new(), bytes: 0, budget, usual_stay }
     }
 
-    pub(super) fn insert(&mut self, offset: i64, fact: Bytes) {
-        self.bytes += fact.len() + OVERHEAD;
-        self.by_offset.insert(offset, fact);
-        while self.bytes > self.budget
-            && let Some((_, oldest)) = self.by_offset.pop_first()
-        {
-            self.bytes -= oldest.len() + OVERHEAD;
+    pub(super) fn insert(&mut self, offset: i64, time: Millis, fact: Bytes) {
+        let size = fact.len() + OVERHEAD;
+        while self.bytes + size > self.budget {
+            match self.by_offset.first_key_value() {
+                Some((&oldest, (since, _))) if time.saturating_sub(*since) > self.usual_stay => {
+                    self.remove(oldest)
+                }
+                _ => return,
+            }
         }
+        self.bytes += size;
+        self.by_offset.insert(offset, (time, fact));
     }
 
     pub(super) fn get(&self, offset: i64) -> Option<Bytes> {
-        self.by_offset.get(&offset).cloned()
+        self.by_offset.get(&offset).map(|(_, fact)| fact.clone())
     }
 
     pub(super) fn remove(&mut self, offset: i64) {
-        if let Some(fact) = self.by_offset.remove(&offset) {
+        if let Some((_, fact)) = self.by_offset.remove(&offset) {
             self.bytes -= fact.len() + OVERHEAD;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One fact comes each millisecond, and the cache has room for 100.
+    fn hits(mut cache: FactCache, offsets: std::ops::Range<i64>, needed_after: i64) -> usize {
+        let hit = |&offset: &i64| {
+            cache.insert(offset, offset, Bytes::new());
+            let found = cache.get(offset - needed_after).is_some();
+            cache.remove(offset - needed_after);
+            assert!(cache.bytes <= cache.budget);
+            found
+        };
+        offsets.filter(hit).count()
+    }
+
+    #[test]
+    fn half_the_room_gives_half_the_hits() {
+        let hits = hits(FactCache::new(100 * OVERHEAD, 400), 0..2200, 200);
+        assert!(hits > 950, "{hits} of 2000");
+    }
+
+    #[test]
+    fn facts_that_are_never_used_give_way() {
+        let mut cache = FactCache::new(100 * OVERHEAD, 400);
+        (0..100).for_each(|offset| cache.insert(offset, offset, Bytes::new()));
+        assert_eq!(hits(cache, 1000..2050, 50), 1000);
     }
 }

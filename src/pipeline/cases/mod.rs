@@ -36,6 +36,8 @@ const MOST_CASES_A_STEP: usize = 1024;
 /// Fewer cases than this are not worth another core.
 const CASES_PER_TASK: usize = 128;
 const REPORT_EVERY: Millis = 1000;
+/// A busy replica scores a case up to this long after its grace has passed.
+const USUAL_DELAY: Millis = 5000;
 
 type CasesStep<'a> = Step<'a, Infallible>;
 
@@ -94,14 +96,16 @@ impl CasesStage {
             Some(entry) => CaseCounts::decode(entry.value)?,
             None => CaseCounts { version: VERSION, open: 0, total: 0 },
         };
+        let settings = Arc::clone(&evaluator.current().config.settings);
+        let usual_stay = millis(settings.assembly.grace) + USUAL_DELAY;
         Ok(Self {
-            settings: Arc::clone(&evaluator.current().config.settings),
+            settings,
             evaluator,
             reader,
             partition,
             room,
             clock: InputClock::default(),
-            cache: FactCache::new(room.cache_bytes),
+            cache: FactCache::new(room.cache_bytes, usual_stay),
             counts,
             saved_counts: counts,
             reported_at: None,
@@ -136,7 +140,7 @@ impl CasesStage {
             let spans = if let Some(Body::Spans(spans)) = &fact.body { Some(spans) } else { None };
             case.add_fact(offset, value.len(), time, spans);
             self.counts.open += u64::from(case.is_open() && !was_open);
-            self.cache.insert(offset, value);
+            self.cache.insert(offset, time, value);
             // Its run may never come.
             if case.first_span_at.is_none() {
                 step.outbox.releases.push(offset);
