@@ -20,6 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const COPIES: usize = 20;
 const ROUNDS: usize = 15;
+const LONG_RUN_STEPS: u64 = 10_000;
 
 struct Scorer {
     reader: TraceReader,
@@ -59,8 +60,10 @@ fn main() -> anyhow::Result<()> {
     all.print("all");
 
     println!();
-    for steps in [100, 1_000, 10_000] {
-        scorer.measure(&[long_run(steps)])?.print(&format!("one run of {steps} steps"));
+    // As many steps in each row, or the short runs alone would stay in the processor's cache.
+    for steps in [10, 100, 1_000, 10_000] {
+        let records = vec![long_run(steps); (LONG_RUN_STEPS / steps) as usize];
+        scorer.measure(&records)?.print(&format!("a run of {steps} steps"));
     }
     Ok(())
 }

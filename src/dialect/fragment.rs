@@ -1,7 +1,7 @@
 //! What one record says about one trace, and its stored form.
 
-use bytes::Bytes;
 use foldhash::{HashMap, HashMapExt};
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -16,7 +16,15 @@ pub(super) const MAX_FRAGMENT_BYTES: usize = 900_000;
 
 /// A hash of an item's content. Spans in memory refer to items by it, so equal messages are one across fragments.
 pub(super) type ItemId = u64;
-pub(super) type Items = HashMap<ItemId, Item>;
+/// In order of arrival, which keeps the items of neighbouring spans close in memory.
+pub(super) type Items = IndexMap<ItemId, Item, foldhash::fast::RandomState>;
+
+/// One byte of an id is the item's kind, so that a search by kind looks up only what it finds.
+const KIND_SHIFT: u32 = 40;
+
+pub(super) fn kind_of(id: ItemId) -> ItemKind {
+    ItemKind::try_from(i32::from((id >> KIND_SHIFT) as u8)).unwrap_or_default()
+}
 
 /// What scoring needs of one record's spans about one trace, with each message kept once.
 #[derive(Debug, Clone, Default)]
@@ -66,23 +74,24 @@ impl Fragment {
     }
 
     /// The stored form: versioned, and split between spans so that no piece exceeds [`MAX_FRAGMENT_BYTES`].
-    pub(crate) fn encode(&self) -> Vec<Vec<u8>> {
-        let mut writer = Writer::new(const_hex::decode(&self.trace_id).unwrap_or_default().into());
-        for span in &self.spans {
+    pub(crate) fn encode(self) -> Vec<Vec<u8>> {
+        let mut writer = Writer::new(&self);
+        for span in self.spans {
             writer.add_span(span, &self.items);
         }
-        for feedback in &self.feedback {
-            writer.add_feedback(feedback);
-        }
-        writer.flush();
+        self.feedback.into_iter().for_each(|feedback| writer.add_feedback(feedback));
         writer.pieces
     }
 
     pub(crate) fn decode(piece: &[u8]) -> Result<Self, DecodeError> {
         let broken =
             |why: &str| DecodeError::new("invalid_fragment", format!("stored spans are unreadable: {why}"));
-        let Piece { version, trace_id, items, mut spans, feedback } =
-            Piece::decode(piece).map_err(|error| broken(&error.to_string()))?;
+        // Room for a usual piece of this size.
+        let room = |bytes_each: usize| (piece.len() / bytes_each).min(64);
+        let (items, spans) = (Vec::with_capacity(room(96)), Vec::with_capacity(room(256)));
+        let mut stored = Piece { items, spans, ..Piece::default() };
+        stored.merge(piece).map_err(|error| broken(&error.to_string()))?;
+        let Piece { version, trace_id, items, mut spans, feedback } = stored;
         if version > VERSION {
             let message = format!(
                 "stored spans have format version {version}, and this release reads {VERSION}: upgrade Jev"
@@ -113,11 +122,14 @@ impl Fragment {
 }
 
 /// Fills pieces. Each holds all the items of its spans, so that it can be read alone.
+///
+/// It writes the fields of [`Piece`] one by one, because building one would copy every text.
 struct Writer {
-    piece: Piece,
+    /// The fields that every piece begins with.
+    head: Vec<u8>,
     positions: HashMap<ItemId, u64>,
-    /// Never less than the encoded size of `piece`.
-    size: usize,
+    /// Enough for the whole fragment, as a rule.
+    capacity: usize,
     pieces: Vec<Vec<u8>>,
 }
 
@@ -125,53 +137,58 @@ struct Writer {
 const OVERHEAD: usize = 128;
 
 impl Writer {
-    fn new(trace_id: Bytes) -> Self {
-        let piece = Piece { version: VERSION, trace_id, ..Piece::default() };
-        Self { piece, positions: HashMap::new(), size: OVERHEAD, pieces: Vec::new() }
+    const ITEMS: u8 = 3;
+    const SPANS: u8 = 4;
+    const FEEDBACK: u8 = 5;
+
+    fn new(fragment: &Fragment) -> Self {
+        let trace_id = const_hex::decode(&fragment.trace_id).unwrap_or_default().into();
+        let items: usize = fragment.items.values().map(Item::stored_size).sum();
+        Self {
+            head: Piece { version: VERSION, trace_id, ..Piece::default() }.encode_to_vec(),
+            positions: HashMap::with_capacity(fragment.items.len()),
+            capacity: (items + OVERHEAD * (1 + fragment.spans.len())).min(MAX_FRAGMENT_BYTES),
+            pieces: Vec::new(),
+        }
     }
 
-    fn add_span(&mut self, span: &Span, items: &Items) {
+    fn add_span(&mut self, mut span: Span, items: &Items) {
         let new = |id: &ItemId| if self.positions.contains_key(id) { 0 } else { items[id].stored_size() };
-        let size = OVERHEAD + span.references().map(|id| 3 + new(id)).sum::<usize>();
-        if self.size + size > MAX_FRAGMENT_BYTES {
-            self.flush();
-        }
-        let mut span = span.clone();
-        self.size += OVERHEAD;
+        self.make_room(OVERHEAD + span.references().map(|id| 3 + new(id)).sum::<usize>());
+        let piece = self.pieces.last_mut().expect("room was made");
         for reference in span.references_mut() {
-            self.size += 3;
+            let next = self.positions.len() as u64;
             *reference = *self.positions.entry(*reference).or_insert_with_key(|id| {
-                self.size += items[id].stored_size();
-                self.piece.items.push(items[id].clone());
-                self.piece.items.len() as u64 - 1
+                write_field(Self::ITEMS, &items[id], piece);
+                next
             });
         }
-        self.piece.spans.push(span);
+        write_field(Self::SPANS, &span, piece);
     }
 
-    fn add_feedback(&mut self, feedback: &Feedback) {
+    fn add_feedback(&mut self, feedback: Feedback) {
         let stored = stored::Feedback {
             at: feedback.at.and_then(|at| at.as_nanosecond().try_into().ok()).unwrap_or(0),
-            action: feedback.action.clone(),
-            text: feedback.text.clone(),
+            action: feedback.action,
+            text: feedback.text,
             annotation: feedback.source == FeedbackSource::Annotation,
         };
-        let size = OVERHEAD + stored.encoded_len();
-        if self.size + size > MAX_FRAGMENT_BYTES {
-            self.flush();
-        }
-        self.size += size;
-        self.piece.feedback.push(stored);
+        self.make_room(OVERHEAD + stored.encoded_len());
+        write_field(Self::FEEDBACK, &stored, self.pieces.last_mut().expect("room was made"));
     }
 
-    fn flush(&mut self) {
-        if !self.piece.spans.is_empty() || !self.piece.feedback.is_empty() {
-            self.pieces.push(self.piece.encode_to_vec());
+    fn make_room(&mut self, bytes: usize) {
+        if self.pieces.last().is_none_or(|piece| piece.len() + bytes > MAX_FRAGMENT_BYTES) {
+            self.pieces.push_mut(Vec::with_capacity(self.capacity)).extend_from_slice(&self.head);
+            self.positions.clear();
         }
-        self.piece = Piece { version: VERSION, trace_id: self.piece.trace_id.clone(), ..Piece::default() };
-        self.positions.clear();
-        self.size = OVERHEAD;
     }
+}
+
+fn write_field(number: u8, message: &impl Message, piece: &mut Vec<u8>) {
+    const LENGTH_DELIMITED: u8 = 2;
+    piece.push(number << 3 | LENGTH_DELIMITED);
+    message.encode_length_delimited(piece).expect("a vector grows");
 }
 
 impl Span {
@@ -211,7 +228,7 @@ impl<'a> Part<'a> {
         if !self.name.is_empty() || !self.call_id.is_empty() {
             id = xxh3_64_with_seed(self.call_id.as_bytes(), xxh3_64_with_seed(self.name.as_bytes(), id));
         }
-        id
+        id & !(0xff << KIND_SHIFT) | (self.kind as u64) << KIND_SHIFT
     }
 
     pub(super) fn to_item(self) -> Item {

@@ -5,9 +5,9 @@
 //! spans is too large for all of them. So cutting early, to bound memory, gives what cutting at the end would give.
 
 use std::cmp::Ordering;
-use std::collections::hash_map::Entry;
 
 use foldhash::{HashSet, HashSetExt};
+use indexmap::map::Entry;
 use prost::Message;
 
 use super::assemble::assemble;
@@ -104,7 +104,7 @@ impl SpanSet {
     }
 
     fn compact_spans(&mut self) {
-        self.spans.sort_by(keeping_order);
+        self.spans.sort_unstable_by(keeping_order);
         self.spans.dedup();
         if self.weight <= self.max_weight && self.spans.len() <= self.max_spans {
             return;

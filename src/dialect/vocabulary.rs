@@ -1,8 +1,8 @@
 //! All conventions merged into one table, so that each attribute costs one look-up.
 
 use std::borrow::Cow;
-
-use foldhash::HashMap;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 
 use super::DialectsConfig;
 use super::content::json_field;
@@ -12,13 +12,8 @@ use crate::otlp::{Attribute, Node, Value};
 /// What an attribute is good for. Of two uses for the same thing, the lower rank wins.
 #[derive(Debug)]
 enum Use {
-    /// JSON has no other way to write a `value` that `is_plain`.
-    Kind {
-        rank: u32,
-        value: Option<String>,
-        is_plain: bool,
-        kind: Kind,
-    },
+    /// Each value with its rank, and the kind that it stands for. None is any value.
+    Kind(Vec<(u32, Option<String>, Kind)>),
     Field {
         rank: u32,
         field: Field,
@@ -26,11 +21,29 @@ enum Use {
     },
 }
 
+/// Hashes a key by its length and its ends. Traces only look keys up, so they cannot make the table slow.
+#[derive(Default)]
+struct KeyHasher(u64);
+
+impl Hasher for KeyHasher {
+    fn write(&mut self, key: &[u8]) {
+        let word = |chunk: Option<&[u8; 8]>| chunk.map_or(0, |chunk| u64::from_le_bytes(*chunk));
+        self.0 = word(key.first_chunk()).rotate_left(29) ^ word(key.last_chunk()) ^ key.len() as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        let product = u128::from(self.0) * 0x9e37_79b9_7f4a_7c15;
+        (product >> 64) as u64 ^ product as u64
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Vocabulary {
-    keys: HashMap<Box<[u8]>, Vec<Use>>,
+    keys: HashMap<Box<[u8]>, Vec<Use>, BuildHasherDefault<KeyHasher>>,
     /// The beginnings of flattened lists' keys.
     lists: Vec<(String, Field)>,
+    /// Their lengths, each once. A key without a digit at one of these is in no list.
+    index_places: Vec<usize>,
     names: Vec<(u32, String, Kind)>,
     ranks: u32,
     /// Ranks up to this one are the user's word, which nothing second-guesses.
@@ -70,13 +83,19 @@ impl Vocabulary {
 
     fn learn_kind(&mut self, key: &str, value: Option<&str>, kind: Kind) {
         self.ranks += 1;
-        let is_plain = value.is_some_and(|value| value.is_ascii() && !value.contains('/'));
-        let usage = Use::Kind { rank: self.ranks, value: value.map(str::to_owned), is_plain, kind };
-        self.keys.entry(key.as_bytes().into()).or_default().push(usage);
+        let meaning = (self.ranks, value.map(str::to_owned), kind);
+        let uses = self.keys.entry(key.as_bytes().into()).or_default();
+        match uses.last_mut() {
+            Some(Use::Kind(meanings)) => meanings.push(meaning),
+            _ => uses.push(Use::Kind(vec![meaning])),
+        }
     }
 
     fn learn_field(&mut self, field: Field, place: &str) {
         if let Some(prefix) = place.strip_suffix('*') {
+            if !self.index_places.contains(&prefix.len()) {
+                self.index_places.push(prefix.len());
+            }
             return self.lists.push((prefix.to_owned(), field));
         }
         self.ranks += 1;
@@ -95,12 +114,17 @@ impl Vocabulary {
             found: Vec::with_capacity(16),
             flattened: Vec::new(),
         };
-        for attribute in attributes {
-            match self.keys.get(&*attribute.key) {
-                Some(uses) => uses.iter().for_each(|usage| reading.note(usage, attribute)),
-                None => reading.flattened.extend(self.list_entry(attribute)),
+        attributes.into_iter().for_each(|attribute| match self.keys.get(&*attribute.key) {
+            Some(uses) => uses.iter().for_each(|usage| reading.note(usage, attribute)),
+            None if self
+                .index_places
+                .iter()
+                .any(|at| attribute.key.get(*at).is_some_and(u8::is_ascii_digit)) =>
+            {
+                reading.flattened.extend(self.list_entry(attribute));
             }
-        }
+            None => {}
+        });
         reading.flattened.sort_by_key(|entry| (entry.field, entry.list, entry.index));
         reading
     }
@@ -108,7 +132,6 @@ impl Vocabulary {
     fn list_entry<'s>(&self, attribute: &'s Attribute<'s>) -> Option<Flattened<'s>> {
         let key = &*attribute.key;
         self.lists.iter().enumerate().find_map(|(list, (prefix, field))| {
-            // Checking for the index first spares most keys the comparison.
             key.get(prefix.len()).filter(|first| first.is_ascii_digit())?;
             let rest = key.strip_prefix(prefix.as_bytes())?;
             let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -170,25 +193,30 @@ pub(super) struct Reading<'s> {
 const _: () = assert!(Field::COUNT <= u64::BITS as usize);
 
 impl<'s> Reading<'s> {
+    #[inline(always)]
     fn note(&mut self, usage: &'s Use, attribute: &'s Attribute<'s>) {
         match usage {
-            Use::Kind { rank, .. } if self.kind.is_some_and(|(best, _)| best < *rank) => {}
-            Use::Kind { rank, value: None, kind, .. } => self.offer_kind(*rank, *kind),
-            Use::Kind { rank, value: Some(expected), is_plain, kind } => {
-                let equal = match attribute.value.raw() {
-                    Some(raw) if !matches!(raw.first(), Some(b'"' | b'\\')) && *is_plain => {
-                        raw.eq_ignore_ascii_case(expected.as_bytes())
-                    }
-                    _ => attribute.value.text().trim_matches('"').eq_ignore_ascii_case(expected),
-                };
-                if equal {
-                    self.offer_kind(*rank, *kind);
-                }
-            }
+            Use::Kind(meanings) => self.note_kind(meanings, &attribute.value),
             Use::Field { .. } if attribute.value.is_empty() => {}
             Use::Field { rank, field, path } => {
                 self.present |= 1 << *field as u32;
                 self.found.push(Found { field: *field, rank: *rank, path, attribute });
+            }
+        }
+    }
+
+    fn note_kind(&mut self, meanings: &[(u32, Option<String>, Kind)], value: &Value<'_>) {
+        let mut text = None;
+        for (rank, expected, kind) in meanings {
+            if self.kind.is_some_and(|(best, _)| best < *rank) {
+                return;
+            }
+            let fits = expected.as_ref().is_none_or(|expected| {
+                let text = without_quotes(text.get_or_insert_with(|| value.text()));
+                text.len() == expected.len() && text.eq_ignore_ascii_case(expected)
+            });
+            if fits {
+                return self.offer_kind(*rank, *kind);
             }
         }
     }
@@ -214,7 +242,7 @@ impl<'s> Reading<'s> {
     }
 
     /// The field's value from the best attribute that holds it: a string as it is, anything else as JSON.
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(&self, field: Field) -> Option<Cow<'s, str>> {
         if self.present & (1 << field as u32) == 0 { None } else { self.best_text(field) }
     }
@@ -224,11 +252,15 @@ impl<'s> Reading<'s> {
         untried.min_by_key(|found| found.rank)
     }
 
+    #[inline(never)]
     fn best_text(&self, field: Field) -> Option<Cow<'s, str>> {
         let mut tried = 0;
         loop {
             let found = self.next_best(field, tried)?;
             tried = found.rank;
+            if found.path.first().is_some_and(|key| !found.attribute.value.may_contain(key)) {
+                continue;
+            }
             let text = found.attribute.value.text();
             let text =
                 if found.path.is_empty() { Some(text) } else { follow(&text, found.path).map(Cow::Owned) };
@@ -263,6 +295,12 @@ impl<'s> Reading<'s> {
         let end = self.flattened.partition_point(|entry| entry.field <= field);
         self.flattened[start..end].chunk_by(|a, b| (a.list, a.index) == (b.list, b.index))
     }
+}
+
+/// Some instrumentations write every value as JSON.
+#[inline(always)]
+pub(super) fn without_quotes(text: &str) -> &str {
+    if text.starts_with('"') || text.ends_with('"') { text.trim_matches('"') } else { text }
 }
 
 fn follow(json: &str, path: &[String]) -> Option<String> {

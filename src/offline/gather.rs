@@ -24,7 +24,7 @@ pub(super) fn decode(reader: &SpanReader, record: Record) -> Decoded<Vec<Part>> 
     match record {
         Record::Otlp(signal, request) => match reader.read(&request, signal) {
             Ok(batch) => {
-                let parts = batch.fragments.iter().map(|fragment| Part {
+                let parts = batch.fragments.into_iter().map(|fragment| Part {
                     trace_id: fragment.trace_id().into(),
                     content_hash: None,
                     opens_a_run: fragment.has_spans(),

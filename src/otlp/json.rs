@@ -25,7 +25,7 @@ impl From<Unexpected> for Fault {
 
 pub(super) fn decode(record: &[u8], depth: usize, sink: &mut impl Sink) -> Result<(), DecodeError> {
     let text = lossy(record);
-    let mut reader = Reader { json: Scanner::new(&text), depth, room: 0 };
+    let mut reader = Reader { json: Scanner::new(&text), depth, room: 0, spare: Vec::with_capacity(64) };
     // The Collector's file exporter writes one request a line, and a whole file may arrive as one record.
     while reader.json.peek().is_some() {
         reader.request(sink).map_err(|fault| match fault {
@@ -51,6 +51,8 @@ struct Reader<'a> {
     depth: usize,
     /// How many more values the current span may hold.
     room: usize,
+    /// The last span's attributes, for their allocation.
+    spare: Vec<Attribute<'a>>,
 }
 
 impl<'a> Reader<'a> {
@@ -166,7 +168,10 @@ impl<'a> Reader<'a> {
             |this, name, key| {
                 sink.origin(&Origin { resource, scope: &name.text() });
                 this.outer_list(|this| match key {
-                    "spans" => this.span().map(|span| sink.span(&span)),
+                    "spans" => this.span().map(|span| {
+                        sink.span(&span);
+                        this.spare = span.attributes;
+                    }),
                     _ => this.log().map(|record| sink.log(&record)),
                 })
             },
@@ -174,7 +179,8 @@ impl<'a> Reader<'a> {
     }
 
     fn span(&mut self) -> Result<Span<'a>, Fault> {
-        let mut span = Span { attributes: Vec::with_capacity(32), ..Span::default() };
+        self.spare.clear();
+        let mut span = Span { attributes: std::mem::take(&mut self.spare), ..Span::default() };
         self.object(|this, key| {
             match key {
                 "traceId" | "trace_id" => span.trace_id = u128::from_be_bytes(this.scalar()?.id()),
@@ -231,7 +237,7 @@ impl<'a> Reader<'a> {
     fn attributes(&mut self, into: &mut Vec<Attribute<'a>>, depth: usize) -> Result<(), Fault> {
         self.list(|this| {
             if let Some((key, value)) = this.json.string_attribute() {
-                into.push(Attribute { key: Scalar(key).bytes(), value: Value::Quoted(value) });
+                into.push(Attribute { key: Cow::Borrowed(key), value: Value::Quoted(value) });
                 return Ok(());
             }
             let attribute = into.push_mut(Attribute::default());

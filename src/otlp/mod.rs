@@ -6,6 +6,7 @@ mod json;
 mod limits;
 mod node;
 mod protobuf;
+mod quick;
 mod scanner;
 mod span;
 mod strings;

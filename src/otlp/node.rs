@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Number;
 
 /// Bounds a tree's memory. Written out, this many values exceed `limits.text_size`, so the loss is marked as a cut.
-const MAX_VALUES: usize = 400_000;
+pub(super) const MAX_VALUES: usize = 400_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) enum Node<'a> {

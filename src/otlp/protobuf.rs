@@ -65,6 +65,17 @@ impl<'a> Fields<'a> {
         Ok(*bytes)
     }
 
+    /// The shortcut for nearly every attribute of a span: a key and then a string.
+    #[inline(always)]
+    fn string_attribute(&mut self) -> Option<(&'a [u8], &'a [u8])> {
+        let (attribute, unread) = short_field(self.0, 0x4a)?;
+        let (key, rest) = short_field(attribute, 0x0a)?;
+        let (value, []) = short_field(rest, 0x12)? else { return None };
+        let (text, _) = short_field(value, 0x0a)?;
+        self.0 = unread;
+        Some((key, text))
+    }
+
     /// The next value of a field that holds a message or a string.
     fn next_of(&mut self, number: u64) -> Result<Option<&'a [u8]>, Fault> {
         while let Some(field) = self.next()? {
@@ -166,16 +177,14 @@ impl<'a> Decoder<'a> {
     fn span(&mut self, message: &'a [u8], attributes: Vec<Attribute<'a>>) -> Result<Span<'a>, Fault> {
         let mut span = Span { attributes, ..Span::default() };
         let mut fields = Fields(message);
-        while let Some(field) = fields.next()? {
+        loop {
+            while let Some((key, text)) = fields.string_attribute() {
+                self.count_value()?;
+                span.attributes.push(Attribute { key: Cow::Borrowed(key), value: Value::Bytes(text) });
+            }
+            let Some(field) = fields.next()? else { return Ok(span) };
             match field {
-                (9, Wire::Bytes(attribute)) => match string_attribute(attribute) {
-                    Some((key, text)) => {
-                        self.count_value()?;
-                        span.attributes
-                            .push(Attribute { key: Cow::Borrowed(key), value: Value::Bytes(text) });
-                    }
-                    None => span.attributes.push(self.attribute(attribute, 0)?),
-                },
+                (9, Wire::Bytes(attribute)) => span.attributes.push(self.attribute(attribute, 0)?),
                 (1, Wire::Bytes(id)) => span.trace_id = trace_id(id),
                 (2, Wire::Bytes(id)) => span.id = span_id(id),
                 (4, Wire::Bytes(id)) => span.parent = span_id(id),
@@ -193,7 +202,6 @@ impl<'a> Decoder<'a> {
                 _ => {}
             }
         }
-        Ok(span)
     }
 
     fn event(&mut self, message: &'a [u8]) -> Result<Event<'a>, Fault> {
@@ -281,24 +289,17 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// The shortcut for nearly every attribute: a key and then a string, each under 16 KiB.
+/// The field that the message begins with and what follows it, if it has this tag and is under 16 KiB.
 #[inline(always)]
-fn string_attribute(message: &[u8]) -> Option<(&[u8], &[u8])> {
-    #[inline(always)]
-    fn field(message: &[u8], tag: u8) -> Option<(&[u8], &[u8])> {
-        match message {
-            [found, length @ ..0x80, rest @ ..] if *found == tag => {
-                rest.split_at_checked(usize::from(*length))
-            }
-            [found, low, high @ ..0x80, rest @ ..] if *found == tag => {
-                rest.split_at_checked(usize::from(low & 0x7f) | usize::from(*high) << 7)
-            }
-            _ => None,
-        }
+fn short_field(message: &[u8], tag: u8) -> Option<(&[u8], &[u8])> {
+    let (&[found, low, high], _) = message.split_first_chunk()?;
+    // Without a branch, since short and long values come in no order.
+    let is_long = usize::from(low >> 7);
+    let high = usize::from(high) * is_long;
+    if found != tag || high >= 0x80 {
+        return None;
     }
-    let (key, rest) = field(message, 0x0a)?;
-    let (value, rest) = field(rest, 0x12)?;
-    Some((key, field(value, 0x0a)?.0)).filter(|_| rest.is_empty())
+    message[2 + is_long..].split_at_checked(usize::from(low & 0x7f) | high << 7)
 }
 
 /// A file does not say which signal it holds, but the first field of a log record has a wire type that no span's has.

@@ -5,7 +5,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::strings::closing_quote;
+use super::strings::{closing_quote, plain_length};
 
 /// The text is not JSON of the expected shape at the scanner's position.
 #[derive(Debug, Clone, Copy)]
@@ -97,24 +97,17 @@ impl<'a> Scanner<'a> {
         Ok(&self.text[start..self.position])
     }
 
-    /// The shortcut for nearly every attribute: its quoted key and its quoted string, written without spaces.
+    /// The shortcut for nearly every attribute: its key, which has no escape, and its quoted string, all without spaces.
     #[inline(always)]
-    pub(super) fn string_attribute(&mut self) -> Option<(&'a str, &'a str)> {
-        let mut ahead = *self;
-        let key = ahead.string_after(br#"{"key":""#)?;
-        let value = ahead.string_after(br#","value":{"stringValue":""#)?;
-        ahead.text.as_bytes()[ahead.position..].starts_with(b"}}").then(|| {
-            self.position = ahead.position + 2;
-            (key, value)
+    pub(super) fn string_attribute(&mut self) -> Option<(&'a [u8], &'a str)> {
+        let rest = self.text.as_bytes()[self.position..].strip_prefix(br#"{"key":""#)?;
+        let (key, rest) = rest.split_at(plain_length(rest));
+        let rest = rest.strip_prefix(br#"","value":{"stringValue":""#)?;
+        let (start, length) = (self.text.len() - rest.len() - 1, closing_quote(rest)? + 2);
+        rest[length - 1..].starts_with(b"}}").then(|| {
+            self.position = start + length + 2;
+            (key, &self.text[start..start + length])
         })
-    }
-
-    /// `opening` ends with the string's first quote.
-    #[inline(always)]
-    fn string_after<const N: usize>(&mut self, opening: &[u8; N]) -> Option<&'a str> {
-        self.text.as_bytes()[self.position..].first_chunk().filter(|found| *found == opening)?;
-        self.position += N - 1;
-        self.string().ok()
     }
 
     pub(super) fn line_and_column(&self) -> (usize, usize) {

@@ -116,6 +116,13 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// False only if the text surely lacks the word. It spares a JSON string its decoding.
+    pub(crate) fn may_contain(&self, word: &str) -> bool {
+        let Self::Quoted(quoted) = self else { return true };
+        let has_short_escape = |byte: u8| !byte.is_ascii_graphic() || b"\"\\/".contains(&byte);
+        quoted.contains(word) || quoted.contains("\\u") || word.bytes().any(has_short_escape)
+    }
+
     /// A string as it is, nothing as the empty string, and anything else as JSON.
     pub(crate) fn text(&self) -> Cow<'_, str> {
         match self {

@@ -11,18 +11,28 @@ pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
+/// How many bytes come before the first quote, backslash or control character.
+#[inline(always)]
+pub(super) fn plain_length(bytes: &[u8]) -> usize {
+    let mut length = 0;
+    while let Some(chunk) = bytes[length..].first_chunk().copied().map(u8x16::from_array) {
+        let control = chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
+        let stops =
+            (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask();
+        if stops != 0 {
+            return length + stops.trailing_zeros() as usize;
+        }
+        length += 16;
+    }
+    length + bytes[length..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..=0x1f)).count()
+}
+
 /// The position of the first quote that is not escaped.
 #[inline(always)]
 pub(super) fn closing_quote(text: &[u8]) -> Option<usize> {
     // Most strings are short names without an escape.
-    if let Some(head) = text.first_chunk().copied().map(u8x16::from_array) {
-        let stops = head.simd_eq(u8x16::splat(b'"')) | head.simd_eq(u8x16::splat(b'\\'));
-        let first = stops.to_bitmask().trailing_zeros() as usize;
-        if first < 16 && text[first] == b'"' {
-            return Some(first);
-        }
-    }
-    distant_quote(text)
+    let plain = plain_length(text);
+    if *text.get(plain)? == b'"' { Some(plain) } else { Some(plain + distant_quote(&text[plain..])?) }
 }
 
 fn distant_quote(text: &[u8]) -> Option<usize> {
@@ -39,22 +49,25 @@ pub(super) fn unquote(quoted: &str) -> Cow<'_, str> {
     if memchr::memchr(b'\\', text.as_bytes()).is_none() {
         return Cow::Borrowed(text);
     }
-    let (bytes, mut plain) = (text.as_bytes(), Vec::with_capacity(text.len() + SHORT));
-    let (mut escapes, mut copied) = (Escapes::default(), 0);
+    let (bytes, mut plain) = (text.as_bytes(), vec![0; text.len() + SHORT]);
+    let (mut escapes, mut read, mut written) = (Escapes::default(), 0, 0);
     for offset in (0..bytes.len()).step_by(BLOCK) {
         for escaped in positions(escapes.next(&Block::new(&bytes[offset..]))).map(|at| offset + at) {
             // The second half of a surrogate pair was read with the first.
-            let Some(unescaped) = (escaped - 1).checked_sub(copied) else { continue };
-            append(&mut plain, &bytes[copied..], unescaped);
-            copied = escaped;
+            let Some(length) = (escaped - 1).checked_sub(read) else { continue };
+            copy(&bytes[read..], &mut plain[written..], length);
+            (read, written) = (escaped, written + length);
             if !matches!(bytes.get(escaped), Some(b'"' | b'\\' | b'/')) {
                 let (character, length) = escape(&text[escaped - 1..]);
-                plain.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-                copied += length - 1;
+                // A lone backslash grows into U+FFFD.
+                plain.resize(plain.len() + character.len_utf8().saturating_sub(length), 0);
+                written += character.encode_utf8(&mut plain[written..]).len();
+                read += length - 1;
             }
         }
     }
-    plain.extend_from_slice(&bytes[copied..]);
+    plain.truncate(written);
+    plain.extend_from_slice(&bytes[read..]);
     Cow::Owned(String::from_utf8(plain).expect("text is only cut next to ASCII"))
 }
 
@@ -62,13 +75,17 @@ const SHORT: usize = 32;
 
 /// Escapes are a few bytes apart, and copying too much at a fixed size is far quicker than copying just enough.
 #[inline(always)]
-fn append(to: &mut Vec<u8>, from: &[u8], length: usize) {
-    let end = to.len() + length;
-    match from.first_chunk::<SHORT>() {
-        Some(chunk) if length <= SHORT => to.extend_from_slice(chunk),
-        _ => to.extend_from_slice(&from[..length]),
+fn copy(from: &[u8], to: &mut [u8], length: usize) {
+    match (from.first_chunk::<SHORT>(), to.first_chunk_mut()) {
+        (Some(from), Some(to)) if length <= SHORT => *to = *from,
+        _ => copy_exactly(&from[..length], to),
     }
-    to.truncate(end);
+}
+
+/// Apart, or the compiler turns both cases into one call of `memcpy`.
+#[inline(never)]
+fn copy_exactly(from: &[u8], to: &mut [u8]) {
+    to[..from.len()].copy_from_slice(from);
 }
 
 /// The character that the text's first escape stands for, and the escape's length.

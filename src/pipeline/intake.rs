@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use rayon::prelude::*;
 
 use super::stored::SpansFact;
@@ -56,7 +57,7 @@ impl IntakeStage {
         };
         match self.reader.read(value, self.signal) {
             Ok(batch) => Contents {
-                facts: batch.fragments.iter().flat_map(facts_of).collect(),
+                facts: batch.fragments.into_iter().flat_map(facts_of).collect(),
                 spans: batch.spans,
                 skipped: batch.skipped,
                 error: batch.rejected,
@@ -85,17 +86,18 @@ impl IntakeStage {
     }
 }
 
-fn facts_of(fragment: &Fragment) -> impl Iterator<Item = (String, Fact)> {
-    fragment.encode().into_iter().map(|piece| {
-        let spans = SpansFact {
-            fragment: piece.into(),
-            has_spans: fragment.has_spans(),
-            has_content: fragment.has_content(),
-            may_hold_root: fragment.may_hold_root(),
-            holds_sure_root: fragment.holds_sure_root(),
-        };
-        (fragment.trace_id().to_owned(), Fact::Spans(spans))
-    })
+fn facts_of(fragment: Fragment) -> impl Iterator<Item = (String, Fact)> {
+    let trace_id = fragment.trace_id().to_owned();
+    let about = SpansFact {
+        fragment: Bytes::new(),
+        has_spans: fragment.has_spans(),
+        has_content: fragment.has_content(),
+        may_hold_root: fragment.may_hold_root(),
+        holds_sure_root: fragment.holds_sure_root(),
+    };
+    let fact =
+        move |piece: Vec<u8>| (trace_id.clone(), Fact::Spans(SpansFact { fragment: piece.into(), ..about }));
+    fragment.encode().into_iter().map(fact)
 }
 
 impl Machine for IntakeStage {

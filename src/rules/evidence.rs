@@ -51,6 +51,19 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The [`words`] that have a digit. Prose has few, so it looks for the digits first.
+fn words_with_digits(text: &str) -> impl Iterator<Item = &str> {
+    let bytes = text.as_bytes();
+    let is_outside = |&byte: &u8| !byte.is_ascii_alphanumeric() && !is_joiner(byte);
+    let mut read = 0;
+    std::iter::from_fn(move || {
+        let digit = read + bytes[read..].iter().position(u8::is_ascii_digit)?;
+        let start = bytes[..digit].iter().rposition(is_outside).map_or(0, |before| before + 1);
+        read = bytes[digit..].iter().position(is_outside).map_or(bytes.len(), |length| digit + length);
+        Some(text[start..read].trim_matches(['-', '_']))
+    })
+}
+
 /// Offers `visit` the word and each run of its parts: `card_77` is found in `gift_card_77`, but `card_7` is not.
 pub(super) fn each_span<'a>(word: &'a str, mut visit: impl FnMut(&'a str)) {
     let mut ends = [word.len(); MOST_PARTS];
@@ -96,7 +109,8 @@ fn is_measure(word: &str) -> bool {
 }
 
 pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
-    words(text).filter(|word| mixes_letters_and_digits(word) && !is_quantity(word) && !is_measure(word))
+    words_with_digits(text)
+        .filter(|word| mixes_letters_and_digits(word) && !is_quantity(word) && !is_measure(word))
 }
 
 /// The identifiers in `text` that no evidence in the run holds, each once and in order.
@@ -107,7 +121,7 @@ pub(super) fn unsupported_identifiers<'a>(run: &'a Trajectory, text: &'a str) ->
     }
     let all_found = any_evidence(run, &mut |leaf| {
         let Leaf::Text(evidence) = leaf else { return false };
-        words(evidence).filter(|word| mixes_letters_and_digits(word)).any(|word| {
+        words_with_digits(evidence).filter(|word| mixes_letters_and_digits(word)).any(|word| {
             each_span(word, |span| {
                 wanted.remove(&Word(span));
             });
@@ -154,6 +168,18 @@ mod tests {
     fn identifiers_mix_letters_and_digits() {
         let text = "退款编号为RF-998877。See _HAT136_, #W2378156, A1234, 20240515, a 24-hour or 5-7-day wait, 12345-abc.";
         assert_eq!(identifiers(text).collect::<Vec<_>>(), ["RF-998877", "HAT136", "W2378156", "12345-abc"]);
+    }
+
+    #[test]
+    fn looking_for_digits_first_finds_the_same_words() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..3000 {
+            let text: String = (0..random.usize(..30))
+                .filter_map(|_| random.choice("aB7-_ 退".chars().collect::<Vec<_>>()))
+                .collect();
+            let plain = words(&text).filter(|word| word.contains('7'));
+            assert_eq!(words_with_digits(&text).collect::<Vec<_>>(), plain.collect::<Vec<_>>(), "{text}");
+        }
     }
 
     #[test]

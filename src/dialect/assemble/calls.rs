@@ -4,7 +4,7 @@
 
 use std::cell::OnceCell;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use serde_json::Value;
 
 use super::executions::{Execution, executions, same_tool};
@@ -40,7 +40,7 @@ pub(super) struct Call<'a> {
 pub(super) fn reconcile<'a>(tree: &Tree<'a>, turns: &[Turn<'a>]) -> Vec<Call<'a>> {
     let mut calls = requested(turns);
     let requests = calls.len();
-    let mut by_id: HashMap<&str, Option<usize>> = HashMap::default();
+    let mut by_id: HashMap<&str, Option<usize>> = HashMap::with_capacity(requests);
     for (position, call) in calls.iter().enumerate().filter(|(_, call)| !call.id().is_empty()) {
         by_id.entry(call.id()).and_modify(|only| *only = None).or_insert(Some(position));
     }
@@ -77,9 +77,10 @@ pub(super) fn reconcile<'a>(tree: &Tree<'a>, turns: &[Turn<'a>]) -> Vec<Call<'a>
 
 /// Every call that a model asked for, with the reply that a later model call was given.
 fn requested<'a>(turns: &[Turn<'a>]) -> Vec<Call<'a>> {
-    let mut calls: Vec<Call<'a>> = Vec::new();
+    let mut calls: Vec<Call<'a>> = Vec::with_capacity(turns.len());
     let earlier_turns = turns.first().into_iter().flat_map(|first| &first.input);
-    let mut known: HashSet<&str> = earlier_turns.map(|item| &*item.call_id).collect();
+    let mut known: HashSet<&str> = HashSet::with_capacity(2 * turns.len());
+    known.extend(earlier_turns.map(|item| &*item.call_id));
     let mut repeated = false;
     for (position, turn) in turns.iter().enumerate() {
         let (older, fresh) = turn.split_input();

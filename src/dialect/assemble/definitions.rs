@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::tree::Tree;
 use crate::dialect::content::{parameter_schema, parse_content, tool_definitions};
-use crate::dialect::fragment::ItemId;
+use crate::dialect::fragment::{ItemId, kind_of};
 use crate::dialect::stored::{Item, ItemKind, SpanKind};
 use crate::memo::Memo;
 use crate::trajectory::ToolDefinition;
@@ -31,10 +31,9 @@ pub(super) fn definitions(tree: &Tree<'_>) -> Arc<[ToolDefinition]> {
 fn sources(tree: &Tree<'_>) -> Vec<ItemId> {
     let kinds = [SpanKind::Model, SpanKind::Run, SpanKind::Tool].into_iter();
     let labels = kinds.flat_map(|kind| tree.of_kind(kind)).flat_map(|(_, node)| &node.span.labels);
-    let defines =
-        |item: &Item| matches!(item.kind(), ItemKind::Definitions | ItemKind::Description) && !item.cut;
-    let mut seen = HashSet::default();
-    labels.copied().filter(|id| defines(tree.item(*id)) && seen.insert(*id)).collect()
+    let defines = |id: ItemId| matches!(kind_of(id), ItemKind::Definitions | ItemKind::Description);
+    let mut seen = HashSet::with_capacity_and_hasher(14, Default::default());
+    labels.copied().filter(|&id| defines(id) && seen.insert(id) && !tree.item(id).cut).collect()
 }
 
 /// One definition for each name.

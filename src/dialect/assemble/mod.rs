@@ -15,7 +15,7 @@ mod turns;
 use serde_json::Value;
 
 use super::conventions::content_switch;
-use super::fragment::{Items, timestamp};
+use super::fragment::{Items, kind_of, timestamp};
 use super::stored::{Item, ItemKind, Span, SpanKind};
 use crate::trajectory::{Evidence, Message, Role, Trajectory};
 use calls::Call;
@@ -99,8 +99,8 @@ fn identify(tree: &Tree<'_>, root: &Root, run: &mut Trajectory) {
     let own = tree.nodes.iter().filter(|node| node.is_work());
     let others = tree.nodes.iter().filter(|node| !node.is_work() && node.kind != SpanKind::Evaluator);
     let mut service_version = None;
-    for item in own.chain(others).flat_map(|node| tree.items(&node.span.labels)) {
-        let field = match item.kind() {
+    for &id in own.chain(others).flat_map(|node| &node.span.labels) {
+        let field = match kind_of(id) {
             ItemKind::Service => &mut run.service,
             ItemKind::ServiceVersion => &mut service_version,
             ItemKind::AgentVersion => &mut run.agent_version,
@@ -111,7 +111,7 @@ fn identify(tree: &Tree<'_>, root: &Root, run: &mut Trajectory) {
             _ => continue,
         };
         if field.is_none() {
-            field.clone_from(&item.text);
+            field.clone_from(&tree.item(id).text);
         }
     }
     run.agent_version = run.agent_version.take().or(service_version);

@@ -7,7 +7,7 @@ use super::milliseconds;
 use super::tree::Tree;
 use super::turns::Turn;
 use crate::dialect::content::parse_content;
-use crate::dialect::fragment::timestamp;
+use crate::dialect::fragment::{kind_of, timestamp};
 use crate::dialect::stored::{Item, ItemKind, Span, SpanKind};
 use crate::trajectory::{Step, StepKind, Trajectory};
 
@@ -120,9 +120,7 @@ fn in_order<'a>(
     let updates = tree.nodes.iter().enumerate().filter(|(position, node)| {
         *position != root
             && matches!(node.kind, SpanKind::Run | SpanKind::Step | SpanKind::Other)
-            && tree
-                .items(&node.span.labels)
-                .any(|item| matches!(item.kind(), ItemKind::State | ItemKind::Marker))
+            && node.span.labels.iter().any(|id| matches!(kind_of(*id), ItemKind::State | ItemKind::Marker))
     });
     timed.extend(updates.map(|(position, node)| {
         let turn = turns.partition_point(|turn| turn.start < node.span.start).saturating_sub(1);
@@ -144,10 +142,10 @@ fn describe_turn(tree: &Tree<'_>, turn: &Turn<'_>, step: &mut Step) {
 }
 
 fn read_state(tree: &Tree<'_>, span: &Span, step: &mut Step, notes: &mut Vec<String>) {
-    for item in tree.items(&span.labels) {
-        match item.kind() {
-            ItemKind::Marker => step.marker.clone_from(&item.text),
-            ItemKind::State => match parse_content(item.text()) {
+    for &id in &span.labels {
+        match kind_of(id) {
+            ItemKind::Marker => step.marker.clone_from(&tree.item(id).text),
+            ItemKind::State => match parse_content(tree.item(id).text()) {
                 Value::Object(state) => step.state = Some(state),
                 _ if notes.iter().any(|note| note.starts_with("jev.state")) => {}
                 _ => notes.push(format!(

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashMapExt};
 
-use crate::dialect::fragment::{ItemId, Items};
+use crate::dialect::fragment::{ItemId, Items, kind_of};
 use crate::dialect::stored::{Item, ItemKind, Span, SpanKind};
 
 pub(super) struct Tree<'a> {
@@ -103,10 +103,8 @@ impl<'a> Tree<'a> {
     }
 
     pub(super) fn label(&self, span: &Span, kind: ItemKind) -> Option<&'a str> {
-        self.items(&span.labels)
-            .find(|item| item.kind() == kind)
-            .map(Item::text)
-            .filter(|text| !text.is_empty())
+        let id = span.labels.iter().find(|id| kind_of(**id) == kind)?;
+        Some(self.item(*id).text()).filter(|text| !text.is_empty())
     }
 
     /// The span and those above it, from the inside out.

@@ -40,7 +40,7 @@ pub(crate) fn parse_content(text: &str) -> Value {
 
 /// Parses a JSON or Python list, dict or constructor call, without copying its strings.
 pub(super) fn parse_structure(text: &str) -> Option<Node<'_>> {
-    let json = looks_structured(text).then(|| serde_json::from_str(text).ok()).flatten();
+    let json = looks_structured(text).then(|| Node::parse(text)).flatten();
     json.or_else(|| python::parse(text)).filter(|node| matches!(node, Node::List(_) | Node::Map(_)))
 }
 

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::Batch;
 use super::conventions::{Field, Kind};
-use super::fragment::Fragment;
+use super::fragment::{Fragment, ItemId};
 use super::stored::{self, ItemKind};
 use super::vocabulary::Vocabulary;
 use crate::otlp::{self, DecodeError, Limits, LogRecord, Origin, Sink, find};
@@ -31,8 +31,23 @@ pub(super) struct Collector<'v> {
 #[derive(Default)]
 struct Source {
     is_jev: bool,
-    scope: String,
+    /// The last names the scope.
     labels: Vec<(ItemKind, String)>,
+    /// The first few labels, as they were added to the table of this trace.
+    added: (u128, Vec<ItemId>),
+}
+
+impl Source {
+    fn labels_in(&mut self, table: &mut Table, trace_id: u128, with_scope: bool) -> &[ItemId] {
+        let (trace, ids) = &mut self.added;
+        if std::mem::replace(trace, trace_id) != trace_id {
+            ids.clear();
+        }
+        let count = self.labels.len().saturating_sub(usize::from(!with_scope));
+        let new = self.labels[..count].iter().skip(ids.len());
+        ids.extend(new.map(|(kind, text)| table.label(*kind, text)));
+        &ids[..count]
+    }
 }
 
 impl<'v> Collector<'v> {
@@ -98,7 +113,6 @@ impl Sink for Collector<'_> {
         let text = |key| find(origin.resource, key).map(otlp::Value::text);
         let source = &mut self.source;
         source.is_jev = origin.scope == "jev" || text("jev.internal").is_some_and(|flag| flag == "true");
-        origin.scope.clone_into(&mut source.scope);
         let reading = self.vocabulary.read(origin.resource);
         let labels = [
             (ItemKind::Service, text("service.name")),
@@ -106,7 +120,9 @@ impl Sink for Collector<'_> {
             (ItemKind::AgentVersion, reading.text(Field::AgentVersion)),
             (ItemKind::Graph, reading.text(Field::ExecutionGraphId)),
             (ItemKind::PromptVersion, reading.text(Field::PromptVersion)),
+            (ItemKind::Scope, Some(origin.scope.into())),
         ];
+        source.added.1.clear();
         source.labels.clear();
         source.labels.extend(labels.into_iter().filter_map(|(kind, text)| Some((kind, text?.into_owned()))));
     }
@@ -145,7 +161,7 @@ impl Sink for Collector<'_> {
         let position = self.position(span.trace_id);
         let (fragment, table) = &mut self.traces[position];
         let extraction = Extraction { table, reading: &reading, kept: stored::Span::default() };
-        fragment.spans.push(extraction.span(span, kind, starred.unwrap_or(&name), &self.source));
+        fragment.spans.push(extraction.span(span, kind, starred.unwrap_or(&name), &mut self.source));
     }
 
     fn log(&mut self, record: &LogRecord<'_>) {

@@ -6,9 +6,9 @@ use super::table::{Table, unflatten};
 use super::{Source, events};
 use crate::dialect::content::parse_structure;
 use crate::dialect::conventions::{Field, Kind};
-use crate::dialect::fragment::Part;
+use crate::dialect::fragment::{Part, kind_of};
 use crate::dialect::stored::{self, ItemKind, SpanKind};
-use crate::dialect::vocabulary::Reading;
+use crate::dialect::vocabulary::{Reading, without_quotes};
 use crate::otlp::{LogRecord, Node, Span, Value, find};
 
 /// An inner chain's input and output are kept only up to this size. A short one may be the user's question; a long
@@ -27,7 +27,7 @@ impl Extraction<'_, '_> {
         span: &Span<'_>,
         kind: Option<Kind>,
         name: &str,
-        source: &Source,
+        source: &mut Source,
     ) -> stored::Span {
         let kind = match kind {
             Some(Kind::Run) => SpanKind::Run,
@@ -59,10 +59,7 @@ impl Extraction<'_, '_> {
         self.context();
         if is_labelled {
             self.label(ItemKind::Agent, Field::Agent);
-            let scope = (kind != SpanKind::Tool).then_some((ItemKind::Scope, &source.scope));
-            for (kind, text) in source.labels.iter().map(|(kind, text)| (*kind, text)).chain(scope) {
-                self.kept.labels.push(self.table.label(kind, text));
-            }
+            self.kept.labels.extend(source.labels_in(self.table, span.trace_id, kind != SpanKind::Tool));
         }
         self.table.fit(&mut self.kept);
         self.kept
@@ -78,10 +75,11 @@ impl Extraction<'_, '_> {
         self.kept
     }
 
+    #[inline(always)]
     fn label(&mut self, kind: ItemKind, field: Field) {
         // Logfire hides values that look sensitive, and would put every run in one conversation.
         if let Some(text) = self.reading.text(field).filter(|text| !text.starts_with("[Scrubbed due to")) {
-            self.kept.labels.push(self.table.label(kind, text.trim_matches('"')));
+            self.kept.labels.push(self.table.label(kind, without_quotes(&text)));
         }
     }
 
@@ -143,8 +141,7 @@ impl Extraction<'_, '_> {
         self.messages();
         self.event_messages(span);
         if self.table.has_inline_definitions {
-            let definitions =
-                self.kept.input.extract_if(.., |id| self.table.items[id].kind() == ItemKind::Definitions);
+            let definitions = self.kept.input.extract_if(.., |id| kind_of(*id) == ItemKind::Definitions);
             self.kept.labels.extend(definitions);
         }
         self.tokens();
@@ -162,7 +159,7 @@ impl Extraction<'_, '_> {
         for event in &span.events {
             events::read_event(self.table, &event.name.text(), event, &Value::default(), &mut from_events);
         }
-        if self.kept.input.iter().all(|id| self.table.items[id].kind() == ItemKind::System) {
+        if self.kept.input.iter().all(|id| kind_of(*id) == ItemKind::System) {
             self.kept.input.append(&mut from_events.input);
         }
         if self.kept.output.is_empty() {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::dialect::content::parse_structure;
-use crate::dialect::fragment::{ItemId, Items, MAX_FRAGMENT_BYTES, Part, clip};
+use crate::dialect::fragment::{ItemId, Items, MAX_FRAGMENT_BYTES, Part, clip, kind_of};
 use crate::dialect::messages::{read_element, read_messages};
 use crate::dialect::stored::{ItemKind, Span};
 use crate::dialect::vocabulary::Flattened;
@@ -167,9 +167,8 @@ impl Table {
         if let Some(message) = as_before.filter(|message| self.recall(key(message), into)) {
             return Some(message.len());
         }
-        let mut messages = serde_json::Deserializer::from_str(text).into_iter::<Node<'_>>();
-        let message = messages.next()?.ok().filter(|message| matches!(message, Node::Map(_)))?;
-        let (length, first) = (messages.byte_offset(), into.len());
+        let (message, length) = Node::parse_first(text).filter(|(node, _)| matches!(node, Node::Map(_)))?;
+        let first = into.len();
         let key = key(&text[..length]);
         if !self.recall(key, into) {
             read_element(&message, depth, &mut |part| into.push(self.add_read(part))).then_some(())?;
@@ -217,7 +216,7 @@ impl Table {
         if self.stored_size <= ROOM {
             return;
         }
-        let from_model = |id: &ItemId| matches!(self.items[id].kind(), ItemKind::Assistant | ItemKind::Call);
+        let from_model = |id: &ItemId| matches!(kind_of(*id), ItemKind::Assistant | ItemKind::Call);
         let older = span.input.iter().rposition(from_model).unwrap_or(0);
         for only_older in [true, false] {
             let mut bytes = self.text_size;
@@ -229,8 +228,8 @@ impl Table {
                     span.references_mut().collect()
                 };
                 for id in ids {
-                    if self.items[id].text().len() > bytes {
-                        let long = self.items[id].clone();
+                    if self.items[&*id].text().len() > bytes {
+                        let long = self.items[&*id].clone();
                         *id = self.add_within(long.part(), bytes);
                     }
                 }
@@ -252,7 +251,7 @@ impl Table {
 
     /// Without this a run's stored size would grow with the square of its steps.
     fn shorten_input(&self, span: &mut Span) {
-        let kind = |id: &ItemId| self.items[id].kind();
+        let kind = |id: &ItemId| kind_of(*id);
         let input = &mut span.input;
         let length = input.len();
         let turn = input.iter().rposition(|id| kind(id) == ItemKind::User).map_or(0, |last| last + 1);
@@ -300,7 +299,7 @@ pub(super) fn unflatten<'s>(element: &[Flattened<'s>]) -> Node<'s> {
         let mut node = &mut root;
         for key in path.splitn(MAX_PATH, '.').filter(|key| !key.is_empty()) {
             if !matches!(node, Node::Map(_)) {
-                *node = Node::Map(Vec::new());
+                *node = Node::Map(Vec::with_capacity(4));
             }
             let Node::Map(entries) = node else { unreachable!("made a map above") };
             let position = entries.iter().rposition(|(name, _)| name == key).unwrap_or_else(|| {

@@ -108,7 +108,7 @@ fn run(spans: Vec<Span>) -> Trajectory {
 }
 
 fn through_storage(fragments: Vec<Fragment>) -> Vec<Fragment> {
-    let pieces = fragments.iter().flat_map(Fragment::encode);
+    let pieces = fragments.iter().cloned().flat_map(Fragment::encode);
     pieces
         .inspect(|piece| assert!(piece.len() <= super::fragment::MAX_FRAGMENT_BYTES))
         .map(|piece| Fragment::decode(&piece).unwrap())

@@ -65,7 +65,7 @@ fn stored_spans_take_under_half_the_bytes_that_were_read() {
         let requests = one_span_each(&Request::decode(&capture.records[0][..]).unwrap());
         let records: Vec<Vec<u8>> = requests.iter().map(Request::encode_to_vec).collect();
         read += records.iter().map(Vec::len).sum::<usize>();
-        for piece in fragments(&reader, &records).iter().flat_map(Fragment::encode) {
+        for piece in fragments(&reader, &records).into_iter().flat_map(Fragment::encode) {
             let mut encoder = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::fast());
             encoder.write_all(&piece).unwrap();
             written += encoder.finish().unwrap().len();
