@@ -7,6 +7,7 @@ pub mod trajectory;
 pub mod verdict;
 
 mod blocks;
+mod crew;
 mod memo;
 
 mod dialect;

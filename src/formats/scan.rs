@@ -1,22 +1,21 @@
 //! Reads files on one thread, decodes their pieces on all cores, and hands the results over in order.
 
+use std::cell::Cell;
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{SyncSender, sync_channel};
 
-use rayon::prelude::*;
 use serde_json::Value;
 
 use super::remarks::{Fault, Remarks};
 use super::source::{self, Source};
 use super::split::{Content, Piece, Sizes, split};
 use super::{json_fault, plain, surrogates};
+use crate::crew::Crew;
 use crate::otlp::{Limits, Signal};
 
-/// For each core. Two batches exist at a time: one filling and one being decoded.
-const BATCH_BYTES: usize = 512 * 1024;
-const BATCH_PIECES: usize = 1024;
+/// Small enough to stay in a core's cache from reading to decoding.
+const BATCH_BYTES: usize = 256 * 1024;
+const BATCH_PIECES: usize = 256;
 
 /// A piece of a file in one of the trace formats.
 pub(crate) enum Record {
@@ -52,25 +51,19 @@ impl<T: Send> Scan<'_, T> {
         let mut remarks = Remarks::default();
         let sources = source::list(paths, &mut remarks.problems);
         let total = sources.iter().map(|source| source.size).sum();
-        let (sizes, decode, done) = (Sizes::new(self.limits), self.decode, AtomicU64::new(0));
-        std::thread::scope(|scope| {
-            let (sender, batches) = sync_channel(0);
-            let (sources, done) = (&sources, &done);
-            scope.spawn(move || read_files(sources, sizes, done, &sender));
-            for batch in batches {
-                let outcomes: Vec<_> = batch
-                    .into_par_iter()
-                    .map(|(source, piece)| {
-                        (source, piece.map(|(number, piece)| read(source, number, piece, decode)))
-                    })
-                    .collect();
+        let (sizes, decode, done) = (Sizes::new(self.limits), self.decode, Cell::new(0));
+        Crew::run(
+            |crew| read_files(&sources, sizes, &done, &mut |batch, bytes| crew.add(batch, bytes)),
+            &|batch| read_batch(batch, decode),
+            &mut |outcomes| {
                 for (source, outcome) in outcomes {
                     self.record(source, outcome, &mut remarks)?;
                 }
-                progress(done.load(Ordering::Relaxed), total);
-            }
-            Ok(remarks)
-        })
+                progress(done.get(), total);
+                Ok(())
+            },
+        )?;
+        Ok(remarks)
     }
 
     /// The same for one file's bytes, on the calling thread.
@@ -106,28 +99,39 @@ impl<T: Send> Scan<'_, T> {
     }
 }
 
-/// Fails only when nobody listens any more.
+/// Fails only when `send` does.
 fn read_files<'a>(
     sources: &'a [Source],
     sizes: Sizes,
-    done: &AtomicU64,
-    batches: &SyncSender<Vec<Item<'a>>>,
-) -> io::Result<()> {
-    let send = |batch| batches.send(batch).map_err(|_| io::Error::from(io::ErrorKind::BrokenPipe));
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    done: &Cell<u64>,
+    send: &mut dyn FnMut(Vec<Item<'a>>, usize) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let (mut batch, mut bytes, mut sent) = (Vec::new(), 0, Ok(()));
     for source in sources {
         let input = source.open().map(|input| Counted { input, done });
-        each_piece(source, input, sizes, &mut |item| {
+        let read = each_piece(source, input, sizes, &mut |item| {
             bytes += item.1.as_ref().map_or(0, |(_, piece)| piece.size());
             batch.push(item);
-            if bytes < BATCH_BYTES * rayon::current_num_threads() && batch.len() < BATCH_PIECES {
-                return Ok(());
+            if sent.is_ok() && (bytes >= BATCH_BYTES || batch.len() >= BATCH_PIECES) {
+                sent = send(std::mem::take(&mut batch), std::mem::take(&mut bytes));
             }
-            bytes = 0;
-            send(std::mem::take(&mut batch))
-        })?;
+            if sent.is_ok() { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+        });
+        if read.is_err() {
+            return sent;
+        }
     }
-    send(batch)
+    send(batch, bytes)
+}
+
+fn read_batch<'a, T>(
+    batch: Vec<Item<'a>>,
+    decode: &dyn Fn(Record) -> Decoded<T>,
+) -> Vec<(&'a Source, Option<Outcome<T>>)> {
+    let outcome = |(source, piece): Item<'a>| {
+        (source, piece.map(|(number, piece)| read(source, number, piece, decode)))
+    };
+    batch.into_iter().map(outcome).collect()
 }
 
 fn each_piece<'a>(
@@ -183,11 +187,11 @@ fn parse(text: &mut [u8]) -> serde_json::Result<Value> {
 
 struct Counted<'a> {
     input: Box<dyn Read>,
-    done: &'a AtomicU64,
+    done: &'a Cell<u64>,
 }
 
 impl Read for Counted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.input.read(buffer).inspect(|&read| _ = self.done.fetch_add(read as u64, Ordering::Relaxed))
+        self.input.read(buffer).inspect(|&read| self.done.update(|done| done + read as u64))
     }
 }

@@ -12,20 +12,20 @@ mod spool;
 use std::path::PathBuf;
 
 pub use memory::TraceReader;
-use rayon::prelude::*;
 
 use self::conversations::Turns;
 use self::gather::{Gathered, Part, Trace};
 use self::scorer::Scorer;
 use crate::config::Config;
+use crate::crew::Crew;
 use crate::dialect::SpanReader;
 use crate::feedback::Turn;
 use crate::formats::{Remarks, Scan};
 use crate::trajectory::Trajectory;
 use crate::verdict::Verdict;
 
-/// How many runs are in memory at once. There are fewer when they average more stored bytes than a usual run.
-const BATCH_RUNS: usize = 128;
+/// How many runs a core takes at once. There are fewer when they average more stored bytes than a usual run.
+const JOB_RUNS: usize = 16;
 const USUAL_RUN_BYTES: usize = 16 * 1024;
 
 /// What reading a set of files came to.
@@ -55,7 +55,8 @@ pub fn read_traces(
     paths: &[PathBuf],
     each: &mut dyn FnMut(Trajectory) -> anyhow::Result<()>,
 ) -> anyhow::Result<ReadSummary> {
-    read_batches(config, paths, BATCH_RUNS, &|_| {}, &mut |runs| runs.into_iter().try_for_each(&mut *each))
+    let mut each = |runs: Vec<Trajectory>| runs.into_iter().try_for_each(&mut *each);
+    read_batches(config, paths, Pace::QUICK, &|_| {}, &Some, &mut each)
 }
 
 /// Like [`read_traces`], and scores each run with every configured layer.
@@ -70,7 +71,7 @@ pub fn score_traces(
 pub(crate) struct Selection<'a> {
     pub(crate) paths: &'a [PathBuf],
     /// Other runs are not scored, and so cost no judge call.
-    pub(crate) wanted: &'a dyn Fn(&Trajectory) -> bool,
+    pub(crate) wanted: &'a (dyn Fn(&Trajectory) -> bool + Sync),
     pub(crate) progress: &'a dyn Fn(Progress),
 }
 
@@ -80,19 +81,36 @@ pub(crate) fn score_selected(
     each: &mut dyn FnMut(Trajectory, Verdict) -> anyhow::Result<()>,
 ) -> anyhow::Result<ReadSummary> {
     let scorer = Scorer::new(config)?;
-    read_batches(config, paths, scorer.batch_runs.unwrap_or(BATCH_RUNS), progress, &mut |mut runs| {
-        runs.retain(wanted);
-        let verdicts = scorer.score(&runs);
-        runs.into_iter().zip(verdicts).try_for_each(|(run, verdict)| each(run, verdict))
-    })
+    let pace = scorer.batch_runs.map_or(Pace::QUICK, |batch| Pace { job: 1, batch });
+    read_batches(
+        config,
+        paths,
+        pace,
+        progress,
+        &|run| wanted(&run).then(|| scorer.begin(run)),
+        &mut |begun| scorer.finish(begun).try_for_each(|(run, verdict)| each(run, verdict)),
+    )
 }
 
-fn read_batches(
+/// How many runs a core takes at once, and how many are handed over together.
+#[derive(Clone, Copy)]
+struct Pace {
+    job: usize,
+    batch: usize,
+}
+
+impl Pace {
+    const QUICK: Self = Self { job: JOB_RUNS, batch: JOB_RUNS };
+}
+
+/// `prepare` sees each run on the core that assembled it.
+fn read_batches<T: Send>(
     config: &Config,
     paths: &[PathBuf],
-    batch_runs: usize,
+    pace: Pace,
     progress: &dyn Fn(Progress),
-    each: &mut dyn FnMut(Vec<Trajectory>) -> anyhow::Result<()>,
+    prepare: &(dyn Fn(Trajectory) -> Option<T> + Sync),
+    each: &mut dyn FnMut(Vec<T>) -> anyhow::Result<()>,
 ) -> anyhow::Result<ReadSummary> {
     let settings = &config.settings;
     let reader = SpanReader::new(&settings.dialects, &settings.limits)?;
@@ -105,26 +123,53 @@ fn read_batches(
     .files(paths, &|bytes, total| progress(Progress::Reading { bytes, total }))?;
 
     let total = gathered.traces.len();
-    let (mut turns, mut traces) = (Turns::new(total), 0);
-    for batch in batches(&gathered.traces, BATCH_RUNS).filter(|_| settings.feedback.conversations) {
-        progress(Progress::Assembling { traces, total });
-        let turn =
-            |trace| Ok(gathered.assemble(&reader, trace)?.and_then(|run| Turn::of(&settings.feedback, &run)));
-        let found = batch.par_iter().filter(|trace| trace.tells_of_user).map(turn);
-        found.collect::<anyhow::Result<Vec<_>>>()?.iter().flatten().try_for_each(|turn| turns.add(turn))?;
-        traces += batch.len();
+    let mut turns = Turns::new(total);
+    if settings.feedback.conversations {
+        let turn = |trace: &Trace| match trace.tells_of_user {
+            true => Ok(gathered.assemble(&reader, trace)?.and_then(|run| Turn::of(&settings.feedback, &run))),
+            false => Ok(None),
+        };
+        map_traces(&gathered.traces, Pace::QUICK, &turn, &mut |found, traces| {
+            progress(Progress::Assembling { traces, total });
+            found.iter().try_for_each(|turn| turns.add(turn))
+        })?;
     }
 
-    let (derived, mut traces, mut runs) = (turns.derive(&settings.feedback)?, 0, 0);
-    for batch in batches(&gathered.traces, batch_runs) {
+    let (derived, mut runs) = (turns.derive(&settings.feedback)?, 0);
+    let prepared = |trace: &Trace| {
+        let Some(mut run) = gathered.assemble(&reader, trace)? else { return Ok(None) };
+        derived.add_to(&mut run);
+        Ok(Some(prepare(run)))
+    };
+    map_traces(&gathered.traces, pace, &prepared, &mut |batch, traces| {
         progress(Progress::Scoring { traces, total });
-        let assembled = batch.par_iter().filter_map(|trace| gathered.assemble(&reader, trace).transpose());
-        let mut assembled = assembled.collect::<anyhow::Result<Vec<_>>>()?;
-        assembled.iter_mut().for_each(|run| derived.add_to(run));
-        (traces, runs) = (traces + batch.len(), runs + assembled.len());
-        each(assembled)?;
-    }
+        runs += batch.len();
+        each(batch.into_iter().flatten().collect())
+    })?;
     Ok(summarize(&gathered, remarks, runs))
+}
+
+/// Hands over what `work` makes of each batch of traces, with the number of traces before that batch.
+fn map_traces<T: Send>(
+    traces: &[Trace],
+    pace: Pace,
+    work: &(dyn Fn(&Trace) -> anyhow::Result<Option<T>> + Sync),
+    each: &mut dyn FnMut(Vec<T>, usize) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let bytes = |job: &[Trace]| job.iter().map(|trace| trace.bytes as usize).sum();
+    let mut jobs = batches(traces, pace.batch).flat_map(|batch| batches(batch, pace.job));
+    let mut lengths = batches(traces, pace.batch).map(<[Trace]>::len).peekable();
+    let (mut batch, mut before) = (Vec::new(), 0);
+    Crew::run(
+        |crew| jobs.try_for_each(|job| crew.add(job, bytes(job))),
+        &|job: &[Trace]| job.iter().map(work).collect::<anyhow::Result<Vec<_>>>(),
+        &mut |made| {
+            batch.extend(made?);
+            let Some(length) = lengths.next_if_eq(&batch.len()) else { return Ok(()) };
+            before += length;
+            each(batch.drain(..).flatten().collect(), before - length)
+        },
+    )
 }
 
 fn batches(mut traces: &[Trace], runs: usize) -> impl Iterator<Item = &[Trace]> {

@@ -1,15 +1,13 @@
 //! Takes runs through the rules, the sandbox and the judge, in the order that the service does.
 
-use rayon::prelude::*;
-
 use crate::config::Config;
 use crate::evaluator::{Evaluator, JudgePlan};
-use crate::judge::Panel;
+use crate::judge::{Panel, Request};
 use crate::rules::RuleReport;
 use crate::sandbox::Sandbox;
 use crate::score::Judged;
 use crate::trajectory::Trajectory;
-use crate::verdict::{JudgeStatus, Verdict};
+use crate::verdict::Verdict;
 
 pub(super) struct Scorer {
     evaluator: Evaluator,
@@ -17,6 +15,12 @@ pub(super) struct Scorer {
     panel: Option<Panel>,
     /// How many runs to score at once where each is slow: about a minute's worth, so that results keep coming.
     pub(super) batch_runs: Option<usize>,
+}
+
+/// A run's score, as far as it gets without the judge.
+pub(super) enum Begun {
+    Done(Box<Verdict>),
+    ToJudge(Box<RuleReport>, Request),
 }
 
 impl Scorer {
@@ -35,35 +39,41 @@ impl Scorer {
         })
     }
 
-    pub(super) fn score(&self, runs: &[Trajectory]) -> Vec<Verdict> {
-        let checked: Vec<_> = runs.par_iter().map(|run| self.check(run)).collect();
-        let (mut requests, mut layers) = (Vec::new(), Vec::with_capacity(runs.len()));
-        for (rules, plan) in checked {
-            match plan {
-                JudgePlan::Skip(status) => layers.push((rules, Judged::Not(status))),
-                JudgePlan::Ask(request) => {
-                    requests.push((layers.len(), request));
-                    layers.push((rules, Judged::Not(JudgeStatus::Pending)));
-                }
-            }
-        }
-        if let Some(panel) = &self.panel {
-            let (positions, requests): (Vec<_>, Vec<_>) = requests.into_iter().unzip();
-            for (position, report) in positions.into_iter().zip(panel.judge_all(&requests)) {
-                layers[position].1 = Judged::Answered(report);
-            }
-        }
-        let verdict = |(run, (rules, judged))| self.evaluator.verdict(run, rules, judged);
-        runs.par_iter().zip(layers).map(verdict).collect()
-    }
-
-    fn check(&self, run: &Trajectory) -> (RuleReport, JudgePlan) {
-        let mut rules = self.evaluator.check(run, &[]);
+    pub(super) fn begin(&self, run: Trajectory) -> (Trajectory, Begun) {
+        let mut rules = self.evaluator.check(&run, &[]);
         if let Some(sandbox) = self.sandbox.as_ref().filter(|_| !rules.sandbox_jobs.is_empty()) {
             let outcomes: Vec<_> = rules.sandbox_jobs.iter().map(|job| sandbox.run(job)).collect();
-            rules = self.evaluator.check(run, &outcomes);
+            rules = self.evaluator.check(&run, &outcomes);
         }
-        let plan = self.evaluator.judge_plan(run, &rules);
-        (rules, plan)
+        let begun = match self.evaluator.judge_plan(&run, &rules) {
+            JudgePlan::Skip(status) => {
+                Begun::Done(self.evaluator.verdict(&run, rules, Judged::Not(status)).into())
+            }
+            JudgePlan::Ask(request) => Begun::ToJudge(rules.into(), request),
+        };
+        (run, begun)
+    }
+
+    /// Asks the judge about all that need it at once.
+    pub(super) fn finish(
+        &self,
+        runs: Vec<(Trajectory, Begun)>,
+    ) -> impl Iterator<Item = (Trajectory, Verdict)> {
+        let requests = runs.iter().filter_map(|(_, begun)| match begun {
+            Begun::Done(_) => None,
+            Begun::ToJudge(_, request) => Some(request.clone()),
+        });
+        let reports = self.panel.as_ref().map(|panel| panel.judge_all(&requests.collect::<Vec<_>>()));
+        let mut reports = reports.into_iter().flatten();
+        runs.into_iter().map(move |(run, begun)| {
+            let verdict = match begun {
+                Begun::Done(verdict) => *verdict,
+                Begun::ToJudge(rules, _) => {
+                    let report = reports.next().expect("the panel answers every request");
+                    self.evaluator.verdict(&run, *rules, Judged::Answered(report))
+                }
+            };
+            (run, verdict)
+        })
     }
 }
