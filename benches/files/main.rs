@@ -15,8 +15,10 @@ use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
 const PEER: &str = "agentevals-cli==0.11.0";
-/// The shortest measurement is the median of this many.
+/// Each figure is the median of this many rounds. A round runs every program, so that noise hits them alike.
 const ROUNDS: usize = 5;
+/// Jev takes the small file this often in a round, which is as much work as the large file.
+const REPEATS: usize = 10;
 
 #[derive(Clone, Copy)]
 enum Layout {
@@ -61,8 +63,13 @@ fn main() -> Result<()> {
             ensure!(report.contains("Overall Performance"), "agentevals did not finish its report");
             Ok(cost)
         };
-        let rounds = (0..ROUNDS).map(|_| jev(&small, runs)).collect::<Result<_>>()?;
-        let costs = [agentevals()?, median(rounds), jev(&large, runs * 10)?];
+        let mut rounds: [Vec<Cost>; 3] = Default::default();
+        for _ in 0..ROUNDS {
+            rounds[0].push(agentevals()?);
+            rounds[1].push(mean(&(0..REPEATS).map(|_| jev(&small, runs)).collect::<Result<Vec<_>>>()?));
+            rounds[2].push(jev(&large, runs * 10)?);
+        }
+        let costs = rounds.map(median);
         let rows = [("agentevals", &small, runs), ("jev", &small, runs), ("jev", &large, runs * 10)];
         for ((program, file, runs), Cost { cpu, wall, peak_mib }) in rows.into_iter().zip(costs) {
             let megabytes = file.metadata()?.len() / 1_000_000;
@@ -158,6 +165,11 @@ fn measure(program: &Path, arguments: &[&str], output: &Path) -> Result<(Cost, S
         std::fs::read_to_string(usage)?.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
     let [user, system, wall, peak_kib] = usage[..] else { anyhow::bail!("GNU time is needed") };
     Ok((Cost { cpu: user + system, wall, peak_mib: peak_kib / 1024.0 }, std::fs::read_to_string(output)?))
+}
+
+fn mean(costs: &[Cost]) -> Cost {
+    let of = |part: fn(&Cost) -> f64| costs.iter().map(part).sum::<f64>() / costs.len() as f64;
+    Cost { cpu: of(|cost| cost.cpu), wall: of(|cost| cost.wall), peak_mib: of(|cost| cost.peak_mib) }
 }
 
 fn median(mut costs: Vec<Cost>) -> Cost {

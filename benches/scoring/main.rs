@@ -1,7 +1,7 @@
 //! OTLP protobuf to verdict on one core, against prost only decoding the same bytes: `cargo bench --bench scoring`.
 //!
 //! Reads the captures in `$JEV_SHARED/traces` if that is set, and those in `tests/data/traces` otherwise.
-//! Each figure is the least CPU time of several rounds, and the rounds of the two sides alternate.
+//! A round times both sides, one right after the other. Each row is the round with the median ratio.
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use prost::Message;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const COPIES: usize = 20;
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 31;
 const LONG_RUN_STEPS: u64 = 10_000;
 
 struct Scorer {
@@ -70,33 +70,39 @@ fn main() -> anyhow::Result<()> {
 
 impl Scorer {
     fn measure(&self, records: &[Vec<u8>]) -> anyhow::Result<Times> {
-        let mut least = [Duration::MAX; 3];
-        for _ in 0..ROUNDS {
-            for (side, least) in least.iter_mut().enumerate() {
-                let start = ThreadTime::now();
-                for record in records {
-                    match side {
-                        0 => drop(black_box(Request::decode(&record[..])?)),
-                        1 => drop(black_box(self.reader.read(record)?)),
-                        _ => {
-                            let runs = self.reader.read(record)?;
-                            ensure!(runs.len() == 1, "a record gave {} runs", runs.len());
-                            black_box(self.evaluator.evaluate(&runs[0]));
-                        }
-                    }
-                }
-                *least = start.elapsed().min(*least);
-            }
-        }
-        Ok(Times { records: records.len(), decode: least[0], read: least[1], score: least[2] })
+        let mut rounds = (0..ROUNDS).map(|_| self.round(records)).collect::<anyhow::Result<Vec<_>>>()?;
+        rounds.sort_by(|a, b| a.speed().total_cmp(&b.speed()));
+        Ok(rounds.swap_remove(ROUNDS / 2))
+    }
+
+    fn round(&self, records: &[Vec<u8>]) -> anyhow::Result<Times> {
+        let time = |work: &dyn Fn(&[u8]) -> anyhow::Result<()>| {
+            let start = ThreadTime::now();
+            records.iter().try_for_each(|record| work(record)).map(|()| start.elapsed())
+        };
+        Ok(Times {
+            records: records.len(),
+            read: time(&|record| black_box(self.reader.read(record)).map(drop))?,
+            decode: time(&|record| Ok(black_box(Request::decode(record)).map(drop)?))?,
+            score: time(&|record| {
+                let runs = self.reader.read(record)?;
+                ensure!(runs.len() == 1, "a record gave {} runs", runs.len());
+                black_box(self.evaluator.evaluate(&runs[0]));
+                Ok(())
+            })?,
+        })
     }
 }
 
 impl Times {
+    fn speed(&self) -> f64 {
+        self.decode.div_duration_f64(self.score)
+    }
+
     fn print(&self, name: &str) {
         let [decode, read, score] =
             [self.decode, self.read, self.score].map(|time| time.as_secs_f64() * 1e6 / self.records as f64);
-        println!("{name:<30}{decode:>12.1}{read:>15.1}{score:>13.1}{:>8.2}", decode / score);
+        println!("{name:<30}{decode:>12.1}{read:>15.1}{score:>13.1}{:>8.2}", self.speed());
     }
 }
 
