@@ -9,6 +9,9 @@ use super::content::json_field;
 use super::conventions::{BUILT_IN, Convention, Field, JEV, Kind};
 use crate::otlp::{Attribute, Node, Value};
 
+/// OpenInference writes this in place of hidden content.
+const HIDDEN: &str = "__REDACTED__";
+
 /// What an attribute is good for. Of two uses for the same thing, the lower rank wins.
 #[derive(Debug)]
 enum Use {
@@ -264,10 +267,20 @@ impl<'s> Reading<'s> {
             let text = found.attribute.value.text();
             let text =
                 if found.path.is_empty() { Some(text) } else { follow(&text, found.path).map(Cow::Owned) };
-            // OpenInference writes this in place of hidden content.
-            if let Some(text) = text.filter(|text| text != "__REDACTED__") {
+            if let Some(text) = text.filter(|text| text != HIDDEN) {
                 return Some(text);
             }
+        }
+    }
+
+    /// The field's best attribute, if its value is an undecoded JSON string that is worth not decoding twice.
+    pub(super) fn quoted(&self, field: Field) -> Option<&'s str> {
+        match self.next_best(field, 0)? {
+            Found { path: [], attribute: Attribute { value: Value::Quoted(quoted), .. }, .. } => {
+                // Too long to stand for hidden content, however it is escaped.
+                Some(*quoted).filter(|quoted| quoted.len() > 6 * HIDDEN.len() + 2)
+            }
+            _ => None,
         }
     }
 

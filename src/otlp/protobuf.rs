@@ -1,6 +1,7 @@
 //! OTLP's protobuf encoding, read in place. Field numbers are those of `opentelemetry/proto`.
 
 use std::borrow::Cow;
+use std::iter::once_with;
 
 use super::strings::lossy;
 use super::{
@@ -180,7 +181,9 @@ impl<'a> Decoder<'a> {
         loop {
             while let Some((key, text)) = fields.string_attribute() {
                 self.count_value()?;
-                span.attributes.push(Attribute { key: Cow::Borrowed(key), value: Value::Bytes(text) });
+                // Unlike `push`, this writes the attribute in place.
+                span.attributes
+                    .extend(once_with(|| Attribute { key: Cow::Borrowed(key), value: Value::Bytes(text) }));
             }
             let Some(field) = fields.next()? else { return Ok(span) };
             match field {

@@ -108,9 +108,14 @@ impl<'a> Value<'a> {
     pub(crate) fn is_longer_than(&self, bytes: usize) -> bool {
         match self {
             Self::Bytes(text) => text.len() > bytes,
-            // An escape takes at most six bytes for one.
-            Self::Quoted(quoted) if quoted.len() <= bytes || quoted.len() > 6 * bytes + 2 => {
-                quoted.len() > bytes
+            Self::Quoted(quoted) if quoted.len() <= bytes => false,
+            // An escape takes six bytes for one at most, and two unless it is a code point.
+            Self::Quoted(quoted) if quoted.len() > 6 * bytes + 2 => true,
+            Self::Quoted(quoted)
+                if quoted.len() - memchr::memchr_iter(b'\\', quoted.as_bytes()).count() > bytes + 2
+                    && !quoted.contains("\\u") =>
+            {
+                true
             }
             _ => self.text().len() > bytes,
         }
@@ -145,6 +150,21 @@ impl<'a> Value<'a> {
             Self::Bytes(bytes) => Node::Text(lossy(bytes)),
             Self::Quoted(quoted) => Node::Text(unquote(quoted)),
             Self::Node(node) => node,
+        }
+    }
+}
+
+#[test]
+fn what_is_told_without_decoding_agrees_with_the_decoded_text() {
+    let pieces = ["node", "no", "de", "/", "退", r"\\", r#"\""#, r"\n", r"\/", r"\u006e", r"\ud83d\ude00"];
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..5000 {
+        let body: String = (0..random.usize(..10)).filter_map(|_| random.choice(pieces)).collect();
+        let quoted = format!("\"{body}\"");
+        let (value, bytes) = (Value::Quoted(&quoted), random.usize(..30));
+        assert_eq!(value.is_longer_than(bytes), value.text().len() > bytes, "{quoted} {bytes}");
+        for word in ["node", "nde", "no/de", "de\n", "o\"", "😀"] {
+            assert!(value.may_contain(word) || !value.text().contains(word), "{quoted} {word}");
         }
     }
 }

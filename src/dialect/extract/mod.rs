@@ -2,6 +2,7 @@
 
 mod events;
 mod feedback;
+mod history;
 mod span;
 mod table;
 

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::table::{Table, unflatten};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::table::{Table, source_key, unflatten};
 use super::{Source, events};
 use crate::dialect::content::parse_structure;
 use crate::dialect::conventions::{Field, Kind};
@@ -171,7 +173,7 @@ impl Extraction<'_, '_> {
         let Self { table, reading, kept } = self;
         kept.input.reserve(12);
         if let Some(text) = reading.text(Field::SystemPrompt) {
-            let key = xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), u64::MAX);
+            let key = xxh3_64_with_seed(text.as_bytes(), u64::MAX);
             table.remember(Some(key), &mut kept.input, |table, into| {
                 table.read_text(&text, ItemKind::System, into);
             });
@@ -222,15 +224,27 @@ impl Extraction<'_, '_> {
 
     fn definitions(&mut self) {
         let Self { table, reading, kept } = self;
-        if let Some(text) = reading.text(Field::ToolDefinitions) {
-            return kept.labels.push(table.add(Part::text(ItemKind::Definitions, &text)));
+        const SEED: u64 = (ItemKind::Definitions as u64) << 24;
+        let add = |table: &mut Table, into: &mut Vec<_>, text: &str| {
+            into.push(table.add(Part::text(ItemKind::Definitions, text)));
+        };
+        let before = kept.labels.len();
+        let key =
+            reading.quoted(Field::ToolDefinitions).map(|quoted| xxh3_64_with_seed(quoted.as_bytes(), SEED));
+        table.remember(key, &mut kept.labels, |table, into| {
+            reading.text(Field::ToolDefinitions).inspect(|text| add(table, into, text));
+        });
+        if kept.labels.len() > before {
+            return;
         }
         for element in reading.elements(Field::ToolDefinitions) {
-            let text = match element {
-                [only] if only.path.ends_with(b"json_schema") => only.attribute.value.text(),
-                _ => unflatten(element).text().into_owned().into(),
-            };
-            kept.labels.push(table.add(Part::text(ItemKind::Definitions, &text)));
+            let key = source_key(SEED, element.iter().map(|entry| (entry.path, &entry.attribute.value)));
+            table.remember(key, &mut kept.labels, |table, into| match element {
+                [only] if only.path.ends_with(b"json_schema") => {
+                    add(table, into, &only.attribute.value.text())
+                }
+                _ => add(table, into, &unflatten(element).text()),
+            });
         }
     }
 
