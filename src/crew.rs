@@ -1,7 +1,7 @@
 //! Does jobs on all cores, and hands their results over in order.
 //!
-//! The thread that gives out the jobs also does one whenever the others are busy. So no thread sleeps or spins while
-//! there is work, which on a virtual machine costs as much as a small job.
+//! The thread that gives out the jobs also does one whenever the others are busy. A parallel iterator would put
+//! threads to sleep after each batch, and on a virtual machine waking one costs as much as a small job.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -31,7 +31,7 @@ impl<'a, J: Send, R: Send> Crew<'a, J, R> {
         work: &'a (dyn Fn(J) -> R + Sync),
         take: &'a mut dyn FnMut(R) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = rayon::current_num_threads();
         let (queue, jobs) = sync_channel::<(J, SyncSender<R>)>(2 * (cores - 1));
         let jobs = Mutex::new(jobs);
         std::thread::scope(|scope| {

@@ -215,7 +215,9 @@ impl<'s> Reading<'s> {
                 return;
             }
             let fits = expected.as_ref().is_none_or(|expected| {
-                let text = without_quotes(text.get_or_insert_with(|| value.text()));
+                let text: &str = text.get_or_insert_with(|| value.text());
+                // Some instrumentations write every value as JSON.
+                let text = if text.starts_with('"') { text.trim_matches('"') } else { text };
                 text.len() == expected.len() && text.eq_ignore_ascii_case(expected)
             });
             if fits {
@@ -308,12 +310,6 @@ impl<'s> Reading<'s> {
         let end = self.flattened.partition_point(|entry| entry.field <= field);
         self.flattened[start..end].chunk_by(|a, b| (a.list, a.index) == (b.list, b.index))
     }
-}
-
-/// Some instrumentations write every value as JSON.
-#[inline(always)]
-pub(super) fn without_quotes(text: &str) -> &str {
-    if text.starts_with('"') || text.ends_with('"') { text.trim_matches('"') } else { text }
 }
 
 fn follow(json: &str, path: &[String]) -> Option<String> {

@@ -1,4 +1,4 @@
-//! Reads files on one thread, decodes their pieces on all cores, and hands the results over in order.
+//! Cuts files into pieces, decodes those on all cores, and hands the results over in order.
 
 use std::cell::Cell;
 use std::io::{self, Read};

@@ -136,6 +136,7 @@ fn read_batches<T: Send>(
     }
 
     let (derived, mut runs) = (turns.derive(&settings.feedback)?, 0);
+    // Gives None for a trace that is no run. A run counts even if `prepare` turns it away.
     let prepared = |trace: &Trace| {
         let Some(mut run) = gathered.assemble(&reader, trace)? else { return Ok(None) };
         derived.add_to(&mut run);

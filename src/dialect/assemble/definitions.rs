@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::{Arc, LazyLock};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::tree::Tree;
 use crate::dialect::content::{parameter_schema, parse_content, tool_definitions};
@@ -32,7 +32,7 @@ fn sources(tree: &Tree<'_>) -> Vec<ItemId> {
     let kinds = [SpanKind::Model, SpanKind::Run, SpanKind::Tool].into_iter();
     let labels = kinds.flat_map(|kind| tree.of_kind(kind)).flat_map(|(_, node)| &node.span.labels);
     let defines = |id: ItemId| matches!(kind_of(id), ItemKind::Definitions | ItemKind::Description);
-    let mut seen = HashSet::with_capacity_and_hasher(14, Default::default());
+    let mut seen = HashSet::with_capacity(tree.nodes.len());
     labels.copied().filter(|&id| defines(id) && seen.insert(id) && !tree.item(id).cut).collect()
 }
 

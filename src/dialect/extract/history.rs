@@ -1,4 +1,6 @@
 //! A model's input, read so that what it repeats of the call before it is not parsed again.
+//!
+//! The parser's limits on depth and on values then hold for each message, and not for the list.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -19,9 +21,10 @@ impl Table {
         let Some((mut rest, closing)) = list.or_else(|| self.open_request(text, into)) else {
             return self.read_text(text, ItemKind::User, into);
         };
-        let first = into.len();
+        // Each closing bracket ends a level around the messages.
+        let (first, depth) = (into.len(), closing.len());
         for position in 0.. {
-            let Some(length) = self.read_message(rest, position, closing.len(), into) else { break };
+            let Some(length) = self.read_message(rest, position, depth, into) else { break };
             let after = rest[length..].trim_ascii_start();
             match after.strip_prefix(',') {
                 Some(next) => rest = next.trim_ascii_start(),

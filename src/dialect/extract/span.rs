@@ -10,7 +10,7 @@ use crate::dialect::content::parse_structure;
 use crate::dialect::conventions::{Field, Kind};
 use crate::dialect::fragment::{Part, kind_of};
 use crate::dialect::stored::{self, ItemKind, SpanKind};
-use crate::dialect::vocabulary::{Reading, without_quotes};
+use crate::dialect::vocabulary::Reading;
 use crate::otlp::{LogRecord, Node, Span, Value, find};
 
 /// An inner chain's input and output are kept only up to this size. A short one may be the user's question; a long
@@ -81,7 +81,7 @@ impl Extraction<'_, '_> {
     fn label(&mut self, kind: ItemKind, field: Field) {
         // Logfire hides values that look sensitive, and would put every run in one conversation.
         if let Some(text) = self.reading.text(field).filter(|text| !text.starts_with("[Scrubbed due to")) {
-            self.kept.labels.push(self.table.label(kind, without_quotes(&text)));
+            self.kept.labels.push(self.table.label(kind, text.trim_matches('"')));
         }
     }
 

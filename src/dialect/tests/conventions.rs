@@ -8,7 +8,7 @@ use opentelemetry_proto::tonic::trace::v1::span::Link;
 use prost::Message;
 use serde_json::{Value, json};
 
-use super::{TRACE, agent, reader, record, run, run_with, span, with};
+use super::{TRACE, agent, assemble, fragments, reader, record, run, run_with, span, with};
 use crate::dialect::{DialectsConfig, SpanReader};
 use crate::otlp::{Limits, Signal, testing};
 use crate::trajectory::FeedbackSource;
@@ -29,6 +29,22 @@ fn feedback_goes_to_the_named_run_then_the_linked_one_then_its_own() {
             ("reject", Some("wrong order"))
         );
     }
+}
+
+#[test]
+fn a_kind_is_the_same_however_json_spells_it() {
+    let model_calls = |kind: &str| {
+        let attribute = format!(r#"{{"key":"openinference.span.kind","value":{{"stringValue":"{kind}"}}}}"#);
+        let span =
+            format!(r#"{{"traceId":"{TRACE}","spanId":"0101010101010101","attributes":[{attribute}]}}"#);
+        let request = format!(r#"{{"resourceSpans":[{{"scopeSpans":[{{"spans":[{span}]}}]}}]}}"#);
+        let fragments = fragments(&reader(), &[request.into_bytes()]);
+        assemble(&reader(), TRACE, fragments).map(|run| run.llm_calls)
+    };
+    assert_eq!(
+        ["LLM", r"L\u004cM", r#"\"llm\""#, "LLMs"].map(model_calls),
+        [Some(1), Some(1), Some(1), None]
+    );
 }
 
 #[test]

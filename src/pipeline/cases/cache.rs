@@ -1,4 +1,4 @@
-//! Recent facts, kept so that most cases close without reading the log again.
+//! The facts of unfinished cases, kept so that most cases close without reading the log again.
 
 use std::collections::BTreeMap;
 
