@@ -12,6 +12,8 @@ use crate::otlp::{Attribute, Node, Value};
 /// OpenInference writes this in place of hidden content.
 const HIDDEN: &str = "__REDACTED__";
 
+const USUAL_FLATTENED: usize = 32;
+
 /// What an attribute is good for. Of two uses for the same thing, the lower rank wins.
 #[derive(Debug)]
 enum Use {
@@ -117,13 +119,14 @@ impl Vocabulary {
             found: Vec::with_capacity(16),
             flattened: Vec::new(),
         };
+        let may_hold_index =
+            |key: &[u8]| self.index_places.iter().any(|at| key.get(*at).is_some_and(u8::is_ascii_digit));
         attributes.into_iter().for_each(|attribute| match self.keys.get(&*attribute.key) {
             Some(uses) => uses.iter().for_each(|usage| reading.note(usage, attribute)),
-            None if self
-                .index_places
-                .iter()
-                .any(|at| attribute.key.get(*at).is_some_and(u8::is_ascii_digit)) =>
-            {
+            None if may_hold_index(&attribute.key) => {
+                if reading.flattened.is_empty() {
+                    reading.flattened.reserve(USUAL_FLATTENED);
+                }
                 reading.flattened.extend(self.list_entry(attribute));
             }
             None => {}
@@ -209,20 +212,19 @@ impl<'s> Reading<'s> {
     }
 
     fn note_kind(&mut self, meanings: &[(u32, Option<String>, Kind)], value: &Value<'_>) {
-        let mut text = None;
-        for (rank, expected, kind) in meanings {
-            if self.kind.is_some_and(|(best, _)| best < *rank) {
-                return;
-            }
-            let fits = expected.as_ref().is_none_or(|expected| {
-                let text: &str = text.get_or_insert_with(|| value.text());
-                // Some instrumentations write every value as JSON.
-                let text = if text.starts_with('"') { text.trim_matches('"') } else { text };
-                text.len() == expected.len() && text.eq_ignore_ascii_case(expected)
-            });
-            if fits {
-                return self.offer_kind(*rank, *kind);
-            }
+        let is_beaten = |(rank, ..): &(u32, _, _)| self.kind.is_some_and(|(best, _)| best < *rank);
+        let text = match meanings.first().filter(|first| !is_beaten(first)) {
+            None => return,
+            Some((_, None, _)) => Cow::Borrowed(""),
+            Some(_) => value.text(),
+        };
+        // Some instrumentations write every value as JSON.
+        let text = if text.starts_with('"') { text.trim_matches('"') } else { &text };
+        let fits = |expected: &String| expected.len() == text.len() && expected.eq_ignore_ascii_case(text);
+        if let Some((rank, _, kind)) =
+            meanings.iter().find(|(_, expected, _)| expected.as_ref().is_none_or(fits))
+        {
+            self.offer_kind(*rank, *kind);
         }
     }
 

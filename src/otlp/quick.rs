@@ -74,7 +74,7 @@ impl<'a> Parser<'a> {
         if self.eat(b'}').is_some() {
             return Some(Vec::new());
         }
-        let mut entries = Vec::with_capacity(8);
+        let mut entries = Vec::with_capacity(4);
         loop {
             let key = self.string()?;
             self.eat(b':')?;

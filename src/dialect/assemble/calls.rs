@@ -292,7 +292,7 @@ impl<'a> Call<'a> {
             .or(outcome.error.as_deref())
             .or(span_error)
             .or(reply.map(Item::text));
-        let span = execution.as_ref().map(|execution| &tree.nodes[execution.node].span);
+        let span = execution.as_ref().map(|execution| tree.nodes[execution.node].span);
         ToolCall {
             name: name.to_owned(),
             id: (!id.is_empty()).then(|| id.to_owned()),

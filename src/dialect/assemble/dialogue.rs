@@ -69,7 +69,7 @@ fn goal(tree: &Tree<'_>, outer: &[&Node<'_>], input: &[&Item], prompt: Option<&s
     let inputs = || outer.iter().map(|node| tree.items(&node.span.input));
     let Some(prompt) = prompt else { return inputs().find_map(|items| said(items, ItemKind::User)) };
     for items in inputs() {
-        if items.clone().any(|item| item.text().contains(prompt)) {
+        if items.clone().any(|item| quotes(item.text(), prompt)) {
             break;
         }
         let is_in_prompt = |text: &String| {
@@ -83,8 +83,15 @@ fn goal(tree: &Tree<'_>, outer: &[&Node<'_>], input: &[&Item], prompt: Option<&s
     Some(prompt.to_owned())
 }
 
+/// Like `contains`, which takes longer to prepare for a whole message than to search for it.
+fn quotes(text: &str, message: &str) -> bool {
+    let (bytes, beginning) = (text.as_bytes(), &message.as_bytes()[..message.len().min(16)]);
+    memchr::memmem::find(bytes, beginning)
+        .is_some_and(|at| bytes[at..].starts_with(message.as_bytes()) || text.contains(message))
+}
+
 fn instructions(tree: &Tree<'_>, outer: &[&Node<'_>]) -> Option<String> {
-    let written = outer.iter().find_map(|node| tree.label(&node.span, ItemKind::System))?;
+    let written = outer.iter().find_map(|node| tree.label(node.span, ItemKind::System))?;
     let Some(parts) = parse_structure(written) else { return Some(written.to_owned()) };
     let mut text = None;
     read_messages(&parts, ItemKind::System, &mut |part| text = part.text.map(str::to_owned));
@@ -125,7 +132,7 @@ pub(super) fn later_input<'a>(
         for item in instructions.chain(fresh).copied().filter(|item| !item.text().is_empty()) {
             // What one agent wrote reaches the next as a prompt, and must not become evidence that way.
             let is_relayed =
-                || node.inside_tool || written.iter().rev().take(8).any(|text| item.text().contains(text));
+                || node.inside_tool || written.iter().rev().take(8).any(|text| quotes(item.text(), text));
             match item.kind() {
                 ItemKind::User if is_users_turn => later.user_messages.push((position + 1, item)),
                 ItemKind::User if seen.insert(item) && !is_relayed() => later.context.push(item),
@@ -150,7 +157,7 @@ pub(super) fn answer(tree: &Tree<'_>, outer: &[&Node<'_>], turns: &[Turn<'_>]) -
         return returned().or_else(|| is_known.then(earlier));
     };
     for items in outputs() {
-        if items.clone().any(|item| item.text().contains(completion)) {
+        if items.clone().any(|item| quotes(item.text(), completion)) {
             break;
         }
         // "Thought: … Final Answer: …" and the like. A field of a JSON answer is not the answer.

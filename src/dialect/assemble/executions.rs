@@ -19,7 +19,7 @@ pub(super) fn executions<'a>(tree: &Tree<'a>) -> Vec<Execution<'a>> {
     let mut executions: Vec<Execution<'a>> = Vec::new();
     let mut belongs_to: Vec<Option<usize>> = vec![None; tree.nodes.len()];
     for (position, node) in tree.of_kind(SpanKind::Tool) {
-        let span = &node.span;
+        let span = node.span;
         let Some(call) = tree.items(&span.input).find(|item| item.kind() == ItemKind::Call) else { continue };
         // A name in brackets stands for no tool: Google ADK sums up parallel calls as "(merged tools)".
         if call.name.starts_with('(') {

@@ -25,7 +25,8 @@ use turns::Turn;
 
 /// None when no span is an agent's. `spans_left_out` says that the trace was too large to keep whole.
 pub(super) fn assemble(spans: &[Span], items: &Items, spans_left_out: bool) -> Option<Trajectory> {
-    let tree = Tree::new(spans, items);
+    let distinct = tree::distinct_spans(spans, items);
+    let tree = Tree::new(&distinct, items);
     let first_work = tree.nodes.iter().position(Node::is_work)?;
     let turns = turns::turns(&tree);
     let bounds = thread::bounds(&tree, &turns);
@@ -54,7 +55,7 @@ pub(super) fn assemble(spans: &[Span], items: &Items, spans_left_out: bool) -> O
     run.final_output = delivered.or_else(|| dialogue::answer(&tree, &outer_last, answering_turns));
     // Some instrumentations close the root as fine although the model's failure ended the run.
     let gave_up = run.complete && !spans_left_out && run.final_output.as_deref() == Some("");
-    if let Some(span) = last.map(|turn| &tree.nodes[turn.node].span).filter(|span| span.failed && gave_up) {
+    if let Some(span) = last.map(|turn| tree.nodes[turn.node].span).filter(|span| span.failed && gave_up) {
         run.error.get_or_insert_with(|| {
             tree.label(span, ItemKind::Error).unwrap_or("the last model call failed").to_owned()
         });
@@ -115,7 +116,7 @@ fn identify(tree: &Tree<'_>, root: &Root, run: &mut Trajectory) {
         }
     }
     run.agent_version = run.agent_version.take().or(service_version);
-    let root_span = &tree.nodes[root.node].span;
+    let root_span = tree.nodes[root.node].span;
     let named = || {
         tree.of_kind(SpanKind::Run)
             .find_map(|(_, node)| node.agent)
@@ -129,7 +130,7 @@ fn identify(tree: &Tree<'_>, root: &Root, run: &mut Trajectory) {
             .iter()
             .enumerate()
             .filter(|(position, node)| (node.is_work() || *position == root.node) && node.span.start != 0)
-            .map(|(_, node)| &node.span)
+            .map(|(_, node)| node.span)
     };
     let (start, end) = (timed().map(|span| span.start).min(), timed().map(|span| span.end()).max());
     run.started_at = start.and_then(timestamp);
@@ -144,7 +145,7 @@ fn count(tree: &Tree<'_>, turns: &[Turn<'_>], run: &mut Trajectory) {
             tree.nodes
                 .iter()
                 .filter(|node| node.kind != SpanKind::Evaluator)
-                .filter_map(|node| of_span(&node.span))
+                .filter_map(|node| of_span(node.span))
                 .max()
         };
         turns.iter().filter_map(of_turn).reduce(u64::saturating_add).or_else(from_parents)
@@ -163,9 +164,7 @@ fn weigh_evidence(tree: &Tree<'_>, cut: bool, spans_left_out: bool, run: &mut Tr
         run.tool_calls.iter().any(|call| has_arguments(&call.arguments) || has_arguments(&call.result));
     let switch = || {
         let mut spans = tree.of_kind(SpanKind::Model).chain(tree.of_kind(SpanKind::Run));
-        content_switch(
-            spans.find_map(|(_, node)| tree.label(&node.span, ItemKind::Scope)).unwrap_or_default(),
-        )
+        content_switch(spans.find_map(|(_, node)| tree.label(node.span, ItemKind::Scope)).unwrap_or_default())
     };
     if cut {
         run.notes.push("some content was cut, by the exporter's attribute limit or by limits.text_size or limits.trace_size".to_owned());

@@ -39,6 +39,6 @@ impl Root {
             .into_iter()
             .chain([&tree.nodes[self.node]])
             .find(|node| node.span.failed && self.complete)?;
-        Some(tree.label(&failed.span, ItemKind::Error).unwrap_or("the root span has status ERROR").to_owned())
+        Some(tree.label(failed.span, ItemKind::Error).unwrap_or("the root span has status ERROR").to_owned())
     }
 }

@@ -14,7 +14,7 @@ use crate::trajectory::{Step, StepKind, Trajectory};
 enum Happening<'a> {
     User(&'a Item),
     Model(usize),
-    Tool(Call<'a>),
+    Tool(usize),
     State(usize),
 }
 
@@ -23,7 +23,7 @@ pub(super) fn number<'a>(
     tree: &Tree<'a>,
     root: usize,
     turns: &[Turn<'a>],
-    calls: Vec<Call<'a>>,
+    mut calls: Vec<Call<'a>>,
     user_messages: &[(usize, &'a Item)],
     run: &mut Trajectory,
 ) {
@@ -35,9 +35,10 @@ pub(super) fn number<'a>(
     };
     let root_is_step = matches!(tree.nodes[root].kind, SpanKind::Model | SpanKind::Tool);
     if !root_is_step {
-        read_state(tree, &tree.nodes[root].span, &mut goal, &mut run.notes);
+        read_state(tree, tree.nodes[root].span, &mut goal, &mut run.notes);
     }
-    let happenings = in_order(tree, root, turns, calls, user_messages);
+    let happenings = in_order(tree, root, turns, &calls, user_messages);
+    run.tool_calls.reserve(calls.len());
     run.steps.reserve(happenings.len() + 1);
     run.steps.push(goal);
     for (happening, number) in happenings.into_iter().zip(1..) {
@@ -51,7 +52,8 @@ pub(super) fn number<'a>(
                 describe_turn(tree, &turns[turn], &mut step);
                 Some(turns[turn].node)
             }
-            Happening::Tool(call) => {
+            Happening::Tool(position) => {
+                let call = std::mem::take(&mut calls[position]);
                 let node = call.execution.as_ref().map(|execution| execution.node);
                 let agent = call
                     .turn
@@ -74,7 +76,7 @@ pub(super) fn number<'a>(
             step.agent = step.agent.or_else(|| node.agent.or(run.agent.as_deref()).map(str::to_owned));
             (step.started_at, step.duration_ms) =
                 (timestamp(node.span.start), Some(milliseconds(node.span.duration)));
-            read_state(tree, &node.span, &mut step, &mut run.notes);
+            read_state(tree, node.span, &mut step, &mut run.notes);
         }
         if step.kind == StepKind::Reasoning && step.prompt_version.is_none() {
             step.prompt_version.clone_from(&run.prompt_version);
@@ -87,7 +89,7 @@ fn in_order<'a>(
     tree: &Tree<'a>,
     root: usize,
     turns: &[Turn<'a>],
-    calls: Vec<Call<'a>>,
+    calls: &[Call<'a>],
     user_messages: &[(usize, &'a Item)],
 ) -> Vec<Happening<'a>> {
     // By time, then by the model call that a step belongs to, since clocks may count whole milliseconds.
@@ -99,7 +101,7 @@ fn in_order<'a>(
         turns.iter().enumerate().map(|(position, turn)| ((turn.start, position), Happening::Model(position))),
     );
     let mut previous = None;
-    for call in calls {
+    for (position, call) in calls.iter().enumerate() {
         let started = call.execution.as_ref().map(|execution| execution.start);
         let place = match call.turn {
             // Calls of one turn keep the order they were asked in, and come before the model hears of their results.
@@ -115,7 +117,7 @@ fn in_order<'a>(
             }
         };
         previous = call.turn.map(|_| place);
-        timed.push((place, Happening::Tool(call)));
+        timed.push((place, Happening::Tool(position)));
     }
     let updates = tree.nodes.iter().enumerate().filter(|(position, node)| {
         *position != root
@@ -131,7 +133,7 @@ fn in_order<'a>(
 }
 
 fn describe_turn(tree: &Tree<'_>, turn: &Turn<'_>, step: &mut Step) {
-    let span = &tree.nodes[turn.node].span;
+    let span = tree.nodes[turn.node].span;
     step.kind = StepKind::Reasoning;
     step.text = turn.completion().and_then(|item| item.text.clone());
     (step.model, step.temperature) = (turn.model.map(str::to_owned), turn.temperature);

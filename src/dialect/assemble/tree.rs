@@ -16,7 +16,7 @@ pub(super) struct Tree<'a> {
 
 pub(super) struct Node<'a> {
     /// With the content of its log records.
-    pub(super) span: Cow<'a, Span>,
+    pub(super) span: &'a Span,
     pub(super) kind: SpanKind,
     pub(super) parent: Option<usize>,
     /// The highest span above this one, or itself.
@@ -37,13 +37,11 @@ impl Node<'_> {
 }
 
 impl<'a> Tree<'a> {
-    /// The spans must be in an order that depends on their content alone.
-    pub(super) fn new(spans: &'a [Span], items: &'a Items) -> Self {
-        let (distinct, positions) = distinct_spans(spans, items);
+    pub(super) fn new(Distinct { spans: distinct, positions }: &'a Distinct<'a>, items: &'a Items) -> Self {
         let parents: Vec<Option<usize>> =
             distinct.iter().map(|span| positions.get(&span.parent).copied()).collect();
         let mut tree = Self { items, nodes: Vec::with_capacity(distinct.len()) };
-        let mut waiting: Vec<Option<Cow<'a, Span>>> = distinct.into_iter().map(Some).collect();
+        let mut waiting: Vec<Option<&'a Span>> = distinct.iter().map(|span| Some(&**span)).collect();
         let mut placed = vec![None; waiting.len()];
         let mut chain = Vec::new();
         for position in 0..waiting.len() {
@@ -64,17 +62,17 @@ impl<'a> Tree<'a> {
         tree
     }
 
-    fn place(&mut self, span: Cow<'a, Span>, parent: Option<usize>) {
+    fn place(&mut self, span: &'a Span, parent: Option<usize>) {
         let above = parent.map(|parent| &self.nodes[parent]);
         let evaluated = above.is_some_and(|above| above.kind == SpanKind::Evaluator);
         let kind = if evaluated { SpanKind::Evaluator } else { span.kind() };
         let inherited = above.map_or((None, false), |above| (above.agent, above.agent_is_labelled));
-        let (agent, agent_is_labelled) = match self.label(&span, ItemKind::Agent) {
+        let (agent, agent_is_labelled) = match self.label(span, ItemKind::Agent) {
             Some(agent) => (Some(agent), true),
             None if kind == SpanKind::Run
                 && (!inherited.1 || above.is_some_and(|above| above.kind == SpanKind::Tool)) =>
             {
-                (self.label(&span, ItemKind::SpanName), false)
+                (self.label(span, ItemKind::SpanName), false)
             }
             None => inherited,
         };
@@ -122,8 +120,15 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// One span for each id, with its log records folded in, and each id's position.
-fn distinct_spans<'a>(spans: &'a [Span], items: &Items) -> (Vec<Cow<'a, Span>>, HashMap<u64, usize>) {
+/// One span for each id, with its log records folded in.
+pub(super) struct Distinct<'a> {
+    spans: Vec<Cow<'a, Span>>,
+    /// By span id.
+    positions: HashMap<u64, usize>,
+}
+
+/// The spans must be in an order that depends on their content alone.
+pub(super) fn distinct_spans<'a>(spans: &'a [Span], items: &Items) -> Distinct<'a> {
     let mut distinct: Vec<Cow<'a, Span>> = Vec::with_capacity(spans.len());
     let mut positions = HashMap::with_capacity(spans.len());
     let mut logs: Vec<&Span> = Vec::new();
@@ -167,5 +172,5 @@ fn distinct_spans<'a>(spans: &'a [Span], items: &Items) -> (Vec<Cow<'a, Span>>, 
         }
         span.labels.extend(logs.iter().flat_map(|log| &log.labels));
     }
-    (distinct, positions)
+    Distinct { spans: distinct, positions }
 }

@@ -19,7 +19,7 @@ pub(super) struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     fn of(tree: &Tree<'a>, node: usize) -> Self {
-        let span = &tree.nodes[node].span;
+        let span = tree.nodes[node].span;
         Self {
             node,
             start: span.start,
@@ -78,7 +78,7 @@ impl<'a> Turn<'a> {
 
 /// In order of time.
 pub(super) fn turns<'a>(tree: &Tree<'a>) -> Vec<Turn<'a>> {
-    let some_answered = tree.of_kind(SpanKind::Model).any(|(_, node)| was_answered(tree, &node.span));
+    let some_answered = tree.of_kind(SpanKind::Model).any(|(_, node)| was_answered(tree, node.span));
     let owning_model =
         |node: usize| tree.nodes[node].owner.filter(|owner| tree.nodes[*owner].kind == SpanKind::Model);
 
@@ -87,7 +87,7 @@ pub(super) fn turns<'a>(tree: &Tree<'a>) -> Vec<Turn<'a>> {
     let mut innermost = Vec::new();
     for (position, node) in tree.of_kind(SpanKind::Model).rev() {
         if calls_within[position] == 0
-            && (!some_answered || node.span.failed || was_answered(tree, &node.span))
+            && (!some_answered || node.span.failed || was_answered(tree, node.span))
         {
             calls_within[position] = 1;
             innermost.push(position);
@@ -97,7 +97,7 @@ pub(super) fn turns<'a>(tree: &Tree<'a>) -> Vec<Turn<'a>> {
         }
     }
     innermost.sort_by_key(|position| {
-        let span = &tree.nodes[*position].span;
+        let span = tree.nodes[*position].span;
         (span.start, span.duration, span.input.len(), span.id)
     });
 
@@ -127,7 +127,7 @@ fn was_answered(tree: &Tree<'_>, span: &Span) -> bool {
 
 /// Two instrumentations that do not know of each other both record a call, one within the time of the other.
 fn is_same_call(tree: &Tree<'_>, outer: &Turn<'_>, inner: &Turn<'_>) -> bool {
-    let (a, b) = (&tree.nodes[outer.node].span, &tree.nodes[inner.node].span);
+    let (a, b) = (tree.nodes[outer.node].span, tree.nodes[inner.node].span);
     let agree = |a: Option<u64>, b: Option<u64>| a.zip(b).is_none_or(|(a, b)| a == b);
     b.end() <= a.end()
         && tree.label(a, ItemKind::Scope) != tree.label(b, ItemKind::Scope)

@@ -30,7 +30,7 @@ const SHAPES: &[Shape] = &[
     },
     Shape {
         kind: Kind::Secret,
-        possible: |text| text.bytes >= 13,
+        possible: |text| text.long_word,
         pattern: concat!(
             r"(?-u)\b(?:(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|gsk_",
             r"|npm_|pypi-|AIza|ya29\.)[\w-]{10,}|SG\.[\w-]{16,}\.[\w-]+|(?:AKIA|ASIA|LTAI)[A-Za-z0-9]{12,}",
@@ -132,6 +132,8 @@ struct Census {
     dots: usize,
     pluses: usize,
     double_colon: bool,
+    /// Enough bytes for a token, with no space among them.
+    long_word: bool,
     /// A digit, a space, and a capital or another digit.
     house_number: bool,
     /// The most digits with only spaces and punctuation between them.
@@ -161,8 +163,17 @@ impl Census {
             _ => {}
         };
         blocks::visit(bytes, |block| block.between(b'+', b'@'), count);
-        census
+        Self { long_word: has_long_word(bytes), ..census }
     }
+}
+
+fn has_long_word(mut bytes: &[u8]) -> bool {
+    const SHORTEST_TOKEN: usize = 13;
+    while let Some(window) = bytes.first_chunk::<SHORTEST_TOKEN>() {
+        let Some(space) = window.iter().rposition(|byte| *byte == b' ') else { return true };
+        bytes = &bytes[space + 1..];
+    }
+    false
 }
 
 pub(super) fn find(text: &str, hits: &mut Vec<Hit>) {
@@ -302,7 +313,7 @@ fn every_shape_compiles() {
 
 #[test]
 fn the_census_rules_out_no_shape_that_is_there() {
-    let values = "a@b.co|hf_0123456789|Bearer 0a1b2c3d|://:p@|-----BEGIN PRIVATE KEY-----|11010519491231002X\
+    let values = "a@b.co|hf_0123456789|use sk-0123456789 now|eyJ01234567.ab.|Bearer 0a1b2c3d|://:p@|-----BEGIN PRIVATE KEY-----|11010519491231002X\
         |110105 19491231 002X|123-45-6789|123 45 6789|NO9386011117947|GB82 WEST 1234 5698 7654 32|4222222222222\
         |MT84 MALT 0110 0001 2345 MTLC AST0 01S|4111.1111.1111.1111|(202) 555-0143|01.23.45.67.89|+49301234\
         |+44 (20) 7946|8.8.4.4|fe80::a|1:2:3:4:5:6:7:8|1 Elm St|1 5th Ave";
