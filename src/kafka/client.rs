@@ -99,10 +99,10 @@ impl Clients {
     }
 
     /// `patience` is how long a record is tried before it fails.
-    pub(super) fn producer(&self, patience: Duration) -> ClientConfig {
+    pub(super) fn producer(&self, patience: Duration, compression: &str) -> ClientConfig {
         let largest = self.largest_record.clamp(1 << 20, 900 << 20) + 4096;
         let mut config = self.plain(&[
-            ("compression.type", "zstd".to_owned()),
+            ("compression.type", compression.to_owned()),
             ("compression.level", "1".to_owned()),
             ("linger.ms", "10".to_owned()),
             ("retry.backoff.ms", "20".to_owned()),

@@ -93,13 +93,14 @@ impl ProducerContext for Deliveries {
 
 impl Producer {
     pub(super) fn new(clients: &Clients) -> Result<Self, LogError> {
-        Self::create(&clients.producer(PATIENCE), PATIENCE)
+        // Jev reads all facts back, and some twice, which costs less with lz4.
+        Self::create(&clients.producer(PATIENCE, "lz4"), PATIENCE)
     }
 
     /// Ends any transaction that an earlier producer with this id left open.
     pub(super) fn transactional(clients: &Clients, id: &str) -> Result<Self, LogError> {
         let patience = PATIENCE.max(clients.session_timeout);
-        let mut config = clients.producer(patience);
+        let mut config = clients.producer(patience, "zstd");
         config.set("transactional.id", id);
         if config.get("transaction.timeout.ms").is_none() {
             config.set("transaction.timeout.ms", patience.as_millis().to_string());
